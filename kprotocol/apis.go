@@ -24,7 +24,7 @@ type apiTable map[kmsg.Key]*api
 // newAPITable lists what is served. Minimum versions are low because
 // librdkafka turns a feature on only if its first version is in range.
 func newAPITable() apiTable {
-	rows := slices.Concat(groupAPIs, []api{
+	rows := slices.Concat(groupAPIs, txnAPIs, []api{
 		{key: kmsg.Produce, minVersion: 0, maxVersion: 11, serve: serveProduce},
 		{key: kmsg.Fetch, minVersion: 4, maxVersion: 17, serve: serveFetch, waits: true},
 		route(0, 9, (*handler).listOffsets),
@@ -33,7 +33,6 @@ func newAPITable() apiTable {
 		route(0, 7, (*handler).createTopics),
 		route(0, 6, (*handler).deleteTopics),
 		route(0, 2, (*handler).deleteRecords),
-		route(0, 5, (*handler).initProducerID),
 		route(0, 4, (*handler).offsetForLeaderEpoch),
 		route(0, 4, (*handler).describeConfigs),
 		route(0, 2, (*handler).alterConfigs),

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
 
 	"github.com/twmb/franz-go/pkg/kerr"
@@ -15,13 +16,21 @@ import (
 	"github.com/picokafka/picokafka/storage/codec"
 )
 
-// errorCodes is searched in order. An unknown outcome comes first: whatever
-// else it wraps, a write that may land must not be reported as failed.
-var errorCodes = []struct {
+// errorCode gives the code of every error that wraps err.
+type errorCode struct {
 	err  error
 	code *kerr.Error
-}{
-	{storage.ErrUnknownOutcome, kerr.RequestTimedOut},
+}
+
+// errorCodes is searched in order. An unknown outcome comes first: whatever
+// else it wraps, a write that may land must not be reported as failed.
+var errorCodes = slices.Concat(
+	[]errorCode{{storage.ErrUnknownOutcome, kerr.RequestTimedOut}},
+	txnErrorCodes,
+	partitionErrorCodes,
+)
+
+var partitionErrorCodes = []errorCode{
 	{storage.ErrUnavailable, kerr.KafkaStorageError},
 	{codec.ErrCorrupt, kerr.KafkaStorageError},
 	{codec.ErrVersion, kerr.KafkaStorageError},
@@ -37,7 +46,6 @@ var errorCodes = []struct {
 	{broker.ErrInvalidName, kerr.InvalidTopicException},
 	{broker.ErrInvalidPartitions, kerr.InvalidPartitions},
 	{broker.ErrKeepsRecords, kerr.PolicyViolation},
-	{broker.ErrTransactional, kerr.InvalidTxnState},
 	{topicconfig.ErrInvalid, kerr.InvalidConfig},
 
 	{batch.ErrCorrupt, kerr.CorruptMessage},

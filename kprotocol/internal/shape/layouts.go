@@ -1,6 +1,7 @@
 package shape
 
 import (
+	"maps"
 	"math"
 
 	"github.com/twmb/franz-go/pkg/kmsg"
@@ -52,7 +53,18 @@ func (f field) upTo(version int16) field {
 
 // layouts lists each request's untagged fields in wire order, which is the
 // order of kmsg's struct. A test holds them to kmsg at every version it knows.
-var layouts = map[kmsg.Key][]field{
+var layouts = merged(topicLayouts, groupLayouts, txnLayouts)
+
+func merged(tables ...map[kmsg.Key][]field) map[kmsg.Key][]field {
+	all := make(map[kmsg.Key][]field)
+	for _, table := range tables {
+		maps.Copy(all, table)
+	}
+	return all
+}
+
+// topicLayouts are those of the APIs on topics, configs and the cluster.
+var topicLayouts = map[kmsg.Key][]field{
 	kmsg.Produce: {
 		str.from(3), i16, i32,
 		structs(str.upTo(12), uuid.from(13), structs(i32, blob)),
@@ -68,38 +80,19 @@ var layouts = map[kmsg.Key][]field{
 		structs(str, structs(i32, i32.from(4), i64, i32.upTo(0))),
 		i32.from(10),
 	},
-	kmsg.Metadata: {structs(uuid.from(10), str), flag.from(4), flag.from(8).upTo(10), flag.from(8)},
-	kmsg.OffsetCommit: {
-		str, i32.from(1), str.from(1), str.from(7), i64.from(2).upTo(4),
-		structs(str.upTo(9), uuid.from(10), structs(i32, i64, i64.from(1).upTo(1), i32.from(6), str)),
-	},
-	kmsg.OffsetFetch: {
-		str.upTo(7), structs(str, values(i32)).upTo(7),
-		structs(str, str.from(9), i32.from(9), structs(str.upTo(9), uuid.from(10), values(i32))).from(8),
-		flag.from(7),
-	},
-	kmsg.FindCoordinator: {str.upTo(3), i8.from(1), values(str).from(4)},
-	kmsg.JoinGroup:       {str, i32, i32.from(1), str, str.from(5), str, structs(str, blob), str.from(8)},
-	kmsg.Heartbeat:       {str, i32, str, str.from(3)},
-	kmsg.LeaveGroup:      {str, str.upTo(2), structs(str, str, str.from(5)).from(3)},
-	kmsg.SyncGroup:       {str, i32, str, str.from(3), str.from(5), str.from(5), structs(str, blob)},
-	kmsg.DescribeGroups:  {values(str), flag.from(3)},
-	kmsg.ListGroups:      {values(str).from(4), values(str).from(5)},
-	kmsg.ApiVersions:     {str.from(3), str.from(3), str.from(5), i32.from(5)},
+	kmsg.Metadata:    {structs(uuid.from(10), str), flag.from(4), flag.from(8).upTo(10), flag.from(8)},
+	kmsg.ApiVersions: {str.from(3), str.from(3), str.from(5), i32.from(5)},
 	kmsg.CreateTopics: {
 		structs(str, i32, i16, structs(i32, values(i32)), structs(str, str)),
 		i32, flag.from(1),
 	},
 	kmsg.DeleteTopics:               {values(str).upTo(5), structs(str, uuid).from(6), i32},
 	kmsg.DeleteRecords:              {structs(str, structs(i32, i64)), i32},
-	kmsg.InitProducerID:             {str, i32, i64.from(3), i16.from(3)},
 	kmsg.OffsetForLeaderEpoch:       {i32.from(3), structs(str, structs(i32, i32.from(2), i32))},
 	kmsg.DescribeConfigs:            {structs(i8, str, values(str)), flag.from(1), flag.from(3)},
 	kmsg.AlterConfigs:               {structs(i8, str, structs(str, str)), flag},
 	kmsg.CreatePartitions:           {structs(str, i32, structs(values(i32))), i32, flag},
-	kmsg.DeleteGroups:               {values(str)},
 	kmsg.IncrementalAlterConfigs:    {structs(i8, str, structs(str, i8, str)), flag},
 	kmsg.ListPartitionReassignments: {i32, structs(str, values(i32))},
-	kmsg.OffsetDelete:               {str, structs(str, structs(i32))},
 	kmsg.DescribeCluster:            {flag, i8.from(1), flag.from(2)},
 }
