@@ -117,7 +117,7 @@ func (c *Coordinator) Find(groupID string) (broker.Node, error) {
 	if err := checkGroupID(groupID); err != nil {
 		return broker.Node{}, err
 	}
-	owner, _ := c.host.log(partitionOf(groupID)).Leader()
+	owner, _ := c.host.log(PartitionOf(groupID)).Leader()
 	for _, node := range c.host.Nodes() {
 		if node.ID == owner {
 			return node, nil
@@ -126,8 +126,9 @@ func (c *Coordinator) Find(groupID string) (broker.Node, error) {
 	return broker.Node{}, fmt.Errorf("%w: the group's partition has no live owner", ErrUnavailable)
 }
 
-// partitionOf is part of the stored format: another hash would lose every group.
-func partitionOf(groupID string) int32 {
+// PartitionOf returns the partition of the hidden topic that holds a group. It is
+// part of the stored format: another hash would lose every group.
+func PartitionOf(groupID string) int32 {
 	hash := fnv.New32a()
 	_, _ = hash.Write([]byte(groupID))
 	sum := hash.Sum32()

@@ -149,7 +149,7 @@ func TestIdleGroupsHaveNoGoroutines(t *testing.T) {
 
 func TestGroupsStayOnTheirPartitions(t *testing.T) {
 	for group, want := range map[string]int32{"": 25, "g": 10, "console-consumer-1234": 29, "connect-cluster": 37} {
-		if got := partitionOf(group); got != want {
+		if got := PartitionOf(group); got != want {
 			t.Errorf("group %q moved from partition %d to %d", group, want, got)
 		}
 	}

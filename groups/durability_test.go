@@ -242,7 +242,7 @@ func TestARecordFromANewerReleaseStopsTheCoordinator(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			simulate(t, func(_ *testing.T, r *rig) {
-				r.fake.logs[partitionOf("g")] = []batch.Batch{stored}
+				r.fake.logs[PartitionOf("g")] = []batch.Batch{stored}
 				r.want(r.commit("g", outsider, at("a", 0, 1)), ErrNotCoordinator)
 				<-r.Done()
 				r.want(r.Err(), codec.ErrVersion)

@@ -52,7 +52,7 @@ var propertyGroups = []string{"g", sharingAPartitionWith("g"), "h"}
 
 func sharingAPartitionWith(group string) string {
 	for i := 0; ; i++ {
-		if other := fmt.Sprint(i); partitionOf(other) == partitionOf(group) {
+		if other := fmt.Sprint(i); PartitionOf(other) == PartitionOf(group) {
 			return other
 		}
 	}

@@ -30,7 +30,7 @@ func (c *Coordinator) lockGroup(ctx context.Context, groupID string) (*shard, er
 	if err := checkGroupID(groupID); err != nil {
 		return nil, err
 	}
-	return c.lock(ctx, partitionOf(groupID))
+	return c.lock(ctx, PartitionOf(groupID))
 }
 
 // lock returns the shard of a partition, loaded and locked.
