@@ -77,6 +77,19 @@ func Run(ctx context.Context, cmd *exec.Cmd) (string, error) {
 // Done is closed once the process has exited.
 func (p *Process) Done() <-chan struct{} { return p.done }
 
+// Running reports whether the process has started and not yet exited. A nil one has not started.
+func (p *Process) Running() bool {
+	if p == nil {
+		return false
+	}
+	select {
+	case <-p.done:
+		return false
+	default:
+		return true
+	}
+}
+
 // Wait returns nil if the process exits with status 0 before ctx ends.
 // Otherwise the error quotes the end of its standard error.
 func (p *Process) Wait(ctx context.Context) error {
@@ -98,6 +111,12 @@ func (p *Process) Kill() {
 func (p *Process) RequestStop() {
 	_ = p.cmd.Process.Signal(syscall.SIGTERM) // If the process is gone, Wait says how it ended.
 }
+
+// Pause sends SIGSTOP. The process keeps its sockets and locks, and does nothing until Resume.
+func (p *Process) Pause() error { return p.cmd.Process.Signal(syscall.SIGSTOP) }
+
+// Resume sends SIGCONT.
+func (p *Process) Resume() error { return p.cmd.Process.Signal(syscall.SIGCONT) }
 
 // Terminate sends SIGTERM and then behaves as Wait.
 func (p *Process) Terminate(ctx context.Context) error {
