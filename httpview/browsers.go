@@ -16,7 +16,7 @@ var (
 		"Authorization", "Content-Type", "If-None-Match", headerLastEventID, headerKey, headerKafkaTopic, headerPartitions,
 	}, ", ")
 	exposedHeaders = strings.Join([]string{
-		"ETag", "Location", "Retry-After", headerStartSeq, headerNextSeq, headerTimestamp, headerUpToDate,
+		"ETag", "Location", "Retry-After", headerStartSeq, headerNextSeq, headerTimestamp, headerUpToDate, headerCursor,
 		headerKafkaTopic, headerPartition, headerPartitions,
 	}, ", ")
 )

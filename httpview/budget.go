@@ -2,7 +2,6 @@ package httpview
 
 import (
 	"context"
-	"net/http"
 	"time"
 
 	"golang.org/x/sync/semaphore"
@@ -60,7 +59,7 @@ func (b *budget) reserve(ctx context.Context, bufferBytes, heapBytes int) (reser
 		ctx, cancel := context.WithTimeout(ctx, memoryTimeout)
 		defer cancel()
 		if b.free.Acquire(ctx, bytes) != nil {
-			return reservation{}, refuse(http.StatusServiceUnavailable, "unavailable", "the node's memory for requests is in use; try again")
+			return reservation{}, unavailable("the node's memory for requests is in use; try again")
 		}
 	}
 	return reservation{Buffer: b.buffers.Get(bufferBytes), budget: b, bytes: bytes}, nil

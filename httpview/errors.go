@@ -35,6 +35,10 @@ func badRequest(format string, args ...any) *problem {
 	return refuse(http.StatusBadRequest, "bad_request", format, args...)
 }
 
+func unavailable(format string, args ...any) *problem {
+	return refuse(http.StatusServiceUnavailable, "unavailable", format, args...)
+}
+
 // errBadBatch is the class of bodies that cannot be decoded.
 var errBadBatch = errors.New("batch refused")
 
@@ -100,7 +104,7 @@ func writePicoProblem(c echo.Context, p *problem) error {
 	if p.NextSeq != nil {
 		setNumber(c, headerNextSeq, *p.NextSeq)
 	}
-	if p.status == http.StatusNotFound && c.Request().Method == http.MethodDelete {
+	if p.status == http.StatusNotFound && (c.Request().Method == http.MethodDelete || c.QueryParam("live") == liveSSE) {
 		return c.NoContent(p.status)
 	}
 	return c.JSON(p.status, p)

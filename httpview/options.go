@@ -12,6 +12,7 @@ import (
 )
 
 const (
+	headerCursor      = "Pico-Cursor"
 	headerKafkaTopic  = "Pico-Kafka-Topic"
 	headerKey         = "Pico-Key"
 	headerNextSeq     = "Pico-Next-Seq"

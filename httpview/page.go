@@ -59,6 +59,8 @@ func readPage(ctx context.Context, memory *budget, partition broker.Partition, r
 	}
 }
 
+func (p *page) upToDate() bool { return p.next >= p.end }
+
 func (p *page) isFull() bool { return p.refusedBytes > 0 || int64(p.Count()) == p.req.maxRecords }
 
 func (p *page) fill(ctx context.Context, partition broker.Partition) error {

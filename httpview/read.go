@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"math"
 	"net/http"
+	"net/url"
 	"strconv"
 	"strings"
 
@@ -28,7 +29,7 @@ const (
 	seqNow = -1
 )
 
-var readOptions = options{params: []string{"partition", "seq", "count", "bytes", "format"}}
+var readOptions = options{params: []string{"partition", "seq", "count", "bytes", "format", "live", "cursor"}}
 
 // readFormats gives each format's content type, or "" for the stream's own.
 var readFormats = map[string]struct {
@@ -48,6 +49,7 @@ type readRequest struct {
 	maxRecords int64
 	maxBytes   int
 	format     string
+	live       string
 }
 
 // read is GET.
@@ -60,53 +62,78 @@ func (h *streams) read(c call) error {
 	if err != nil {
 		return err
 	}
-	ctx, cancel := c.withTimeout()
-	defer cancel()
-	p, err := readPage(ctx, h.readMemory, partition, req)
-	if outside, ok := errors.AsType[*outOfRangeError](err); ok {
-		return c.refuseSeq(req.seq, outside.bounds)
+	if req.live != "" {
+		return h.readLive(c, partition, req)
 	}
+	p, err := c.readPage(h.readMemory, partition, req)
 	if err != nil {
 		return err
 	}
 	defer p.memory.release()
-
-	setNumber(c, headerNextSeq, p.next)
-	if p.next >= p.end {
-		c.Response().Header().Set(headerUpToDate, "true")
-	}
+	c.setPosition(p.next, p.upToDate())
 	if c.setCacheHeaders(req, p) {
 		return c.NoContent(http.StatusNotModified)
 	}
-	format := readFormats[req.format]
-	return send(c, cmp.Or(format.contentType, req.topic.ContentType), func(w *bufio.Writer) { format.write(p.Page, w) })
+	return c.sendPage(p)
+}
+
+// readPage returns a page whose memory the caller must release.
+func (c call) readPage(memory *budget, partition broker.Partition, req readRequest) (*page, error) {
+	ctx, cancel := c.withTimeout()
+	defer cancel()
+	p, err := readPage(ctx, memory, partition, req)
+	if outside, ok := errors.AsType[*outOfRangeError](err); ok {
+		return nil, c.refuseSeq(req.seq, outside.bounds)
+	}
+	return p, err
+}
+
+func (c call) setPosition(next int64, upToDate bool) {
+	setNumber(c, headerNextSeq, next)
+	if upToDate {
+		c.Response().Header().Set(headerUpToDate, "true")
+	}
+}
+
+func (c call) sendPage(p *page) error {
+	format := readFormats[p.req.format]
+	return send(c, cmp.Or(format.contentType, p.req.topic.ContentType), func(w *bufio.Writer) { format.write(p.Page, w) })
 }
 
 func (h *streams) parseRead(c call) (req readRequest, err error) {
-	if req.format = cmp.Or(c.query.Get("format"), "json"); readFormats[req.format].write == nil {
-		return req, badRequest("format must be json, binary or raw, and is %.40q", req.format)
+	switch req.live = c.query.Get("live"); req.live {
+	case "", liveLongPoll:
+		err = h.parsePageShape(c.query, &req)
+	case liveSSE:
+		err = h.parsePageShape(nil, &req)
+	default:
+		err = badRequest("live must be %s or %s, and is %.40q", liveLongPoll, liveSSE, req.live)
+	}
+	if err != nil {
+		return req, err
 	}
 	if req.seq, err = c.startSeq(); err != nil {
 		return req, err
 	}
-	count, err := number("count", c.query.Get("count"), 0)
-	if err != nil {
-		return req, err
-	}
-	bytes, err := number("bytes", c.query.Get("bytes"), int64(h.maxChunkBytes))
-	if err != nil {
-		return req, err
-	}
-	req.maxRecords = cmp.Or(count, math.MaxInt64)
-	req.maxBytes = int(min(cmp.Or(bytes, math.MaxInt64), int64(max(h.maxChunkBytes, maxPageBytes))))
-
 	if req.topic, err = h.topic(c); err != nil {
 		return req, err
 	}
-	if req.partition, err = c.partitionIndex(req.topic); err == nil && req.partition == noPartition {
-		return req, badRequest("the stream has %d partitions: choose one with ?partition=0 to %d", req.topic.Partitions(), req.topic.Partitions()-1)
-	}
+	req.partition, err = c.onePartition(req.topic)
 	return req, err
+}
+
+func (h *streams) parsePageShape(query url.Values, req *readRequest) error {
+	if req.format = cmp.Or(query.Get("format"), "json"); readFormats[req.format].write == nil {
+		return badRequest("format must be json, binary or raw, and is %.40q", req.format)
+	}
+	count, err := number("count", query.Get("count"), 0)
+	if err != nil {
+		return err
+	}
+	bytes, err := number("bytes", query.Get("bytes"), int64(h.maxChunkBytes))
+	req.maxRecords = cmp.Or(count, math.MaxInt64)
+	req.maxBytes = int(min(cmp.Or(bytes, math.MaxInt64), int64(max(h.maxChunkBytes, maxPageBytes))))
+	return err
 }
 
 func (c call) startSeq() (int64, error) {

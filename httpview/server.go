@@ -47,6 +47,9 @@ type Server struct {
 	routes  *echo.Echo
 	buffers *buffer.Pool
 	cancel  context.CancelFunc // Ends every request's context.
+	// stopping ends when Shutdown begins, which would otherwise wait for live reads.
+	stopping  context.Context
+	beginStop context.CancelFunc
 
 	// running is shared by the handlers, and taken for good by Shutdown.
 	running sync.RWMutex
@@ -56,6 +59,7 @@ type Server struct {
 func newServer(log *slog.Logger) *Server {
 	ctx, cancel := context.WithCancel(context.Background())
 	s := &Server{routes: echo.New(), buffers: buffer.NewPool(idleBufferBytes), cancel: cancel}
+	s.stopping, s.beginStop = context.WithCancel(ctx)
 	s.routes.Use(limitWriteTime, guardBrowsers)
 
 	var protocols http.Protocols
@@ -97,9 +101,11 @@ func (s *Server) Serve(listener net.Listener) error {
 	return nil
 }
 
-// Shutdown stops accepting requests and answers those in flight. When ctx ends
-// it cuts the rest, and returns ctx's error. Afterwards nothing uses the broker.
+// Shutdown stops accepting requests, ends live reads and answers the others in
+// flight. When ctx ends it cuts the rest, and returns ctx's error. Afterwards
+// nothing uses the broker.
 func (s *Server) Shutdown(ctx context.Context) error {
+	s.beginStop()
 	err := s.http.Shutdown(ctx)
 	s.stop.Do(func() {
 		_ = s.http.Close() // Its only error is the listener's, which Shutdown has returned.

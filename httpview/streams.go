@@ -13,6 +13,7 @@ import (
 	"unicode/utf8"
 
 	"github.com/labstack/echo/v4"
+	"golang.org/x/sync/semaphore"
 
 	"github.com/picokafka/picokafka/broker"
 	"github.com/picokafka/picokafka/storage"
@@ -29,7 +30,11 @@ const (
 type Config struct {
 	MaxRequestBytes int // The largest body; 32 MiB by default.
 	MaxChunkBytes   int // The size of a read that names none; 64 KiB by default.
-	Logger          *slog.Logger
+	// LongPollTimeout is how long a long poll waits for records; 25 s by default.
+	LongPollTimeout time.Duration
+	// SSEMaxDuration is how long server-sent events go on; 55 s by default.
+	SSEMaxDuration time.Duration
+	Logger         *slog.Logger
 }
 
 // streams holds the handlers of the pico protocol.
@@ -37,6 +42,10 @@ type streams struct {
 	broker          *broker.Broker
 	maxRequestBytes int
 	maxChunkBytes   int
+	longPollTimeout time.Duration
+	sseMaxDuration  time.Duration
+	stopping        context.Context
+	liveReads       *semaphore.Weighted
 
 	appendMemory, peekMemory, readMemory *budget
 }
@@ -49,6 +58,10 @@ func NewStreamServer(b *broker.Broker, config Config) *Server {
 		broker:          b,
 		maxRequestBytes: cmp.Or(config.MaxRequestBytes, defaultMaxRequestBytes),
 		maxChunkBytes:   cmp.Or(config.MaxChunkBytes, defaultMaxChunkBytes),
+		longPollTimeout: cmp.Or(config.LongPollTimeout, defaultLongPollTimeout),
+		sseMaxDuration:  cmp.Or(config.SSEMaxDuration, defaultSSEMaxDuration),
+		stopping:        s.stopping,
+		liveReads:       semaphore.NewWeighted(maxLiveReads),
 		appendMemory:    newBudget(appendBudgetBytes, s.buffers).withSmallBudget(),
 		peekMemory:      newBudget(peekBudgetBytes, s.buffers),
 		readMemory:      newBudget(readBudgetBytes, s.buffers).withSmallBudget(),
@@ -132,6 +145,15 @@ func (c call) partitionIndex(t *broker.Topic) (int32, error) {
 		return 0, nil
 	}
 	return int32(index), nil
+}
+
+// onePartition is partitionIndex for a request that cannot do without one.
+func (c call) onePartition(t *broker.Topic) (int32, error) {
+	index, err := c.partitionIndex(t)
+	if err == nil && index == noPartition {
+		return 0, badRequest("the stream has %d partitions: choose one with ?partition=0 to %d", t.Partitions(), t.Partitions()-1)
+	}
+	return index, err
 }
 
 var createOptions = options{headers: []string{headerKafkaTopic, headerPartitions}}

@@ -120,8 +120,6 @@ func TestWhatTheBrokerLacksIsRefusedByName(t *testing.T) {
 	n.do("POST /a", "x", "Pico-Match-Seq:", "Pico-Match-Seq: 5").wantBadRequest("more than once")
 	n.do("POST /a?key=k", "x").wantBadRequest("key")
 	n.do("DELETE /a?partition=0", "").wantBadRequest("partition")
-	n.do("GET /a?live=sse", "").wantBadRequest("live")
-	n.do("GET /a?live=long-poll", "").wantBadRequest("live")
 	n.do("GET /a?offset=-1", "").wantBadRequest("offset")
 	n.do("HEAD /b", "").want(404)
 

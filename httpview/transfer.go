@@ -81,14 +81,29 @@ var writeBuffers = sync.Pool{New: func() any { return bufio.NewWriterSize(nil, w
 
 // send answers 200 with the body that write produces.
 func send(c echo.Context, contentType string, write func(*bufio.Writer)) error {
+	c.Response().Header().Set(echo.HeaderContentType, contentType)
+	c.Response().WriteHeader(http.StatusOK)
+	return writeBody(c, write)
+}
+
+// writeBody adds what write produces to the response.
+func writeBody(c echo.Context, write func(*bufio.Writer)) error {
 	w, _ := writeBuffers.Get().(*bufio.Writer)
 	w.Reset(&pacedWriter{pace: pace{start: time.Now()}, c: c})
 	defer func() {
 		w.Reset(nil)
 		writeBuffers.Put(w)
 	}()
-	c.Response().Header().Set(echo.HeaderContentType, contentType)
-	c.Response().WriteHeader(http.StatusOK)
 	write(w)
 	return w.Flush()
+}
+
+// flush sends what is buffered, and lets the response stay silent after that.
+func flush(c echo.Context) error {
+	// Echo's own Flush drops the error.
+	err := http.NewResponseController(c.Response().Writer).Flush()
+	if err == nil {
+		setWriteDeadline(c, time.Time{}) // HTTP/2 enforces it even while nothing is written.
+	}
+	return err
 }
