@@ -20,9 +20,16 @@ type Watcher struct {
 // constant time however many watch that stream.
 type watchLink struct {
 	stream     catalog.StreamID
-	wake       chan<- struct{}
+	sleeper    sleeper
 	prev, next *watchLink
 }
+
+// sleeper is what a link wakes, under the table's lock.
+type sleeper interface{ wake() }
+
+type wakeChannel chan struct{}
+
+func (c wakeChannel) wake() { signal(c) }
 
 type watchTable struct {
 	mu    sync.Mutex
@@ -31,48 +38,54 @@ type watchTable struct {
 
 // Watch starts to watch streams. The caller must Close the result.
 func (e *Engine) Watch(ids ...catalog.StreamID) *Watcher {
-	wake, t := make(chan struct{}, 1), &e.watchers
+	wake, t := make(wakeChannel, 1), &e.watchers
 	w := &Watcher{C: wake, table: t, links: make([]watchLink, 0, len(ids))}
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	if t.first == nil {
-		t.first = map[catalog.StreamID]*watchLink{}
-	}
 	for _, id := range ids {
-		first := t.first[id]
-		if first != nil && first.wake == wake {
+		if first := t.first[id]; first != nil && first.sleeper == wake {
 			continue // A repeat: under the lock, this watcher's link is still first.
 		}
-		w.links = append(w.links, watchLink{stream: id, wake: wake, next: first})
-		link := &w.links[len(w.links)-1]
-		if link.next != nil {
-			link.next.prev = link
-		}
-		t.first[id] = link
+		w.links = append(w.links, watchLink{stream: id, sleeper: wake})
+		t.link(&w.links[len(w.links)-1])
 	}
 	return w
 }
 
 // Close stops watching.
 func (w *Watcher) Close() {
-	t := w.table
-	t.mu.Lock()
-	defer t.mu.Unlock()
+	w.table.mu.Lock()
+	defer w.table.mu.Unlock()
 	for i := range w.links {
-		link := &w.links[i]
-		if link.next != nil {
-			link.next.prev = link.prev
-		}
-		switch {
-		case link.prev != nil:
-			link.prev.next = link.next
-		case link.next != nil:
-			t.first[link.stream] = link.next
-		default:
-			delete(t.first, link.stream)
-		}
+		w.table.unlink(&w.links[i])
 	}
 	w.links = nil
+}
+
+func (t *watchTable) link(link *watchLink) {
+	if t.first == nil {
+		t.first = map[catalog.StreamID]*watchLink{}
+	}
+	link.prev, link.next = nil, t.first[link.stream]
+	if link.next != nil {
+		link.next.prev = link
+	}
+	t.first[link.stream] = link
+}
+
+func (t *watchTable) unlink(link *watchLink) {
+	if link.next != nil {
+		link.next.prev = link.prev
+	}
+	switch {
+	case link.prev != nil:
+		link.prev.next = link.next
+	case link.next != nil:
+		t.first[link.stream] = link.next
+	default:
+		delete(t.first, link.stream)
+	}
+	link.prev, link.next = nil, nil
 }
 
 // Wake signals the watchers of streams that changed in the catalog.
@@ -96,7 +109,9 @@ func (t *watchTable) wakeReadersOf(entries []entry) {
 }
 
 func (t *watchTable) wake(id catalog.StreamID) {
-	for link := t.first[id]; link != nil; link = link.next {
-		signal(link.wake)
+	for link := t.first[id]; link != nil; {
+		next := link.next // The sleeper may unlink itself.
+		link.sleeper.wake()
+		link = next
 	}
 }

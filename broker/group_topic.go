@@ -1,0 +1,29 @@
+package broker
+
+import (
+	"context"
+
+	"github.com/picokafka/picokafka/broker/state"
+)
+
+// ReadableTopic is Topic, but also finds the internal topic of the groups. Use
+// it only to describe, read or subscribe to a topic.
+func (b *Broker) ReadableTopic(ctx context.Context, name string) (*Topic, error) {
+	if name == state.GroupTopicName {
+		return b.meta.view().GroupTopic(), nil
+	}
+	return b.Topic(ctx, name)
+}
+
+// ReadableTopicByID is ReadableTopic by id.
+func (b *Broker) ReadableTopicByID(ctx context.Context, id [16]byte) (*Topic, error) {
+	if id == state.GroupTopicID {
+		return b.meta.view().GroupTopic(), nil
+	}
+	return b.TopicByID(ctx, id)
+}
+
+// ReadableTopics is KafkaTopics and then the internal topic of the groups.
+func (b *Broker) ReadableTopics() []*Topic {
+	return append(b.KafkaTopics(), b.meta.view().GroupTopic())
+}
