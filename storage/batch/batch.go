@@ -152,6 +152,11 @@ func (b Batch) storedCRC() uint32      { return binary.BigEndian.Uint32(b[crcAt:
 func (b Batch) actualCRC() uint32      { return codec.Checksum(0, b[attributesAt:]) }
 func (b Batch) seal()                  { binary.BigEndian.PutUint32(b[crcAt:], b.actualCRC()) }
 
+func (b Batch) putProducer(id int64, epoch int16) {
+	b.putInt64(producerIDAt, id)
+	binary.BigEndian.PutUint16(b[producerEpochAt:], uint16(epoch))
+}
+
 func (b Batch) int32At(at int) int32     { return int32(binary.BigEndian.Uint32(b[at:])) }
 func (b Batch) int64At(at int) int64     { return int64(binary.BigEndian.Uint64(b[at:])) }
 func (b Batch) putInt32(at int, v int32) { binary.BigEndian.PutUint32(b[at:], uint32(v)) }

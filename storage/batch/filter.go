@@ -24,10 +24,15 @@ func (b Batch) DeleteHorizon() int64 {
 	return b.baseTime()
 }
 
-// Emptied returns a copy of b that covers the same offsets with no records.
+// Emptied returns a copy of b that covers the same offsets with no records. That
+// of a marker is a plain batch, so every control batch says how a transaction ends.
 func (b Batch) Emptied() Batch {
 	empty := Batch(bytes.Clone(b[:HeaderSize]))
 	empty.putAttributes(b.attributes() &^ (codecBits | horizonBit))
+	if b.IsControl() {
+		empty.putAttributes(empty.attributes() &^ (controlBit | transactionalBit))
+		empty.putProducer(absent, absent)
+	}
 	empty.putInt64(baseTimeAt, absent)
 	empty.finish(0, absent)
 	return empty

@@ -83,6 +83,8 @@ func (b Batch) checkHeader() error {
 		return fmt.Errorf("%w: it has %d records but spans %d offsets", ErrInvalid, b.Count(), offsets)
 	case b.IsControl():
 		return fmt.Errorf("%w: clients may not write control batches", ErrInvalid)
+	case b.IsTransactional() && b.ProducerID() < 0:
+		return fmt.Errorf("%w: it is transactional, but has no producer id", ErrInvalid)
 	case b.ProducerID() >= 0 && b.BaseSequence() < 0:
 		return fmt.Errorf("%w: it has a producer id, but its sequence is %d", ErrInvalid, b.BaseSequence())
 	}
