@@ -9,6 +9,7 @@ import (
 	"os/exec"
 	"path/filepath"
 	"slices"
+	"strings"
 )
 
 //go:embed pom.xml
@@ -17,47 +18,71 @@ var pom []byte
 // Tool is the main class behind one of Kafka's shell scripts.
 type Tool string
 
-// The console tools, named after their scripts.
+// The console tools and servers, named after their scripts. All but MirrorMaker are in KafkaBundle.
 const (
-	BrokerAPIVersions Tool = "org.apache.kafka.tools.BrokerApiVersionsCommand"
-	Cluster           Tool = "org.apache.kafka.tools.ClusterTool"
-	Configs           Tool = "org.apache.kafka.tools.ConfigCommand"
-	ConsoleConsumer   Tool = "org.apache.kafka.tools.consumer.ConsoleConsumer"
-	ConsoleProducer   Tool = "org.apache.kafka.tools.ConsoleProducer"
-	ConsumerGroups    Tool = "org.apache.kafka.tools.consumer.group.ConsumerGroupCommand"
-	DeleteRecords     Tool = "org.apache.kafka.tools.DeleteRecordsCommand"
-	GetOffsets        Tool = "org.apache.kafka.tools.GetOffsetShell"
-	Topics            Tool = "org.apache.kafka.tools.TopicCommand"
+	BrokerAPIVersions  Tool = "org.apache.kafka.tools.BrokerApiVersionsCommand"
+	Cluster            Tool = "org.apache.kafka.tools.ClusterTool"
+	Configs            Tool = "org.apache.kafka.tools.ConfigCommand"
+	ConnectDistributed Tool = "org.apache.kafka.connect.cli.ConnectDistributed"
+	ConsoleConsumer    Tool = "org.apache.kafka.tools.consumer.ConsoleConsumer"
+	ConsoleProducer    Tool = "org.apache.kafka.tools.ConsoleProducer"
+	ConsumerGroups     Tool = "org.apache.kafka.tools.consumer.group.ConsumerGroupCommand"
+	DeleteRecords      Tool = "org.apache.kafka.tools.DeleteRecordsCommand"
+	GetOffsets         Tool = "org.apache.kafka.tools.GetOffsetShell"
+	LogDirs            Tool = "org.apache.kafka.tools.LogDirsCommand"
+	MirrorMaker        Tool = "org.apache.kafka.connect.mirror.MirrorMaker"
+	Topics             Tool = "org.apache.kafka.tools.TopicCommand"
+	Transactions       Tool = "org.apache.kafka.tools.TransactionsCommand"
 
 	storageTool Tool = "kafka.tools.StorageTool"
 	serverStart Tool = "kafka.Kafka"
 )
 
 // shortLivedJVM trades peak speed for a start that takes half as long.
-var shortLivedJVM = []string{"-Xmx512m", "-XX:+UseSerialGC", "-XX:TieredStopAtLevel=1"}
+var shortLivedJVM = []string{"-Xmx512m", "-XX:+UseSerialGC", "-XX:TieredStopAtLevel=1", "-XX:-UsePerfData"}
 
-// Jars is the folder that holds Apache Kafka and its dependencies.
+// Bundle is a program with its dependencies: a profile of pom.xml, which pins the versions.
+type Bundle string
+
+// The bundles. The last two are plugins for Connect.
+const (
+	KafkaBundle          Bundle = "kafka" // The broker, the client, the console tools and Connect.
+	StreamsBundle        Bundle = "streams"
+	MirrorMakerBundle    Bundle = "mirror-maker"
+	FileConnectorsBundle Bundle = "file-connectors"
+	DebeziumBundle       Bundle = "debezium"
+)
+
+// Bundles returns every bundle.
+func Bundles() []Bundle {
+	return []Bundle{KafkaBundle, StreamsBundle, MirrorMakerBundle, FileConnectorsBundle, DebeziumBundle}
+}
+
+// Jars is the folder that holds a bundle.
 type Jars string
 
-// FetchJars resolves the jars that pom.xml pins into .tools/ with Maven, unless they are there already.
-func FetchJars(ctx context.Context) (Jars, error) {
+// FetchJars fetches KafkaBundle.
+func FetchJars(ctx context.Context) (Jars, error) { return KafkaBundle.Fetch(ctx) }
+
+// Fetch resolves the bundle's jars into .tools/ with Maven, unless they are there already.
+func (b Bundle) Fetch(ctx context.Context) (Jars, error) {
 	root, err := ModuleRoot()
 	if err != nil {
 		return "", err
 	}
 	digest := sha256.Sum256(pom)
-	dir := filepath.Join(root, ".tools", fmt.Sprintf("kafka-%x", digest[:4]))
+	dir := filepath.Join(root, ".tools", fmt.Sprintf("%s-%x", b, digest[:4]))
 	if _, err := os.Stat(dir); err == nil {
 		return Jars(dir), nil
 	}
-	if err := resolveJars(ctx, dir); err != nil {
-		return "", fmt.Errorf("fetch Apache Kafka with Maven: %w", err)
+	if err := b.resolve(ctx, dir); err != nil {
+		return "", fmt.Errorf("fetch %s with Maven: %w", b, err)
 	}
 	return Jars(dir), nil
 }
 
-// resolveJars makes dir appear whole or not at all.
-func resolveJars(ctx context.Context, dir string) error {
+// resolve makes dir appear whole or not at all.
+func (b Bundle) resolve(ctx context.Context, dir string) error {
 	if err := os.MkdirAll(filepath.Dir(dir), 0o755); err != nil {
 		return err
 	}
@@ -70,8 +95,10 @@ func resolveJars(ctx context.Context, dir string) error {
 		return err
 	}
 	jars := filepath.Join(work, "jars")
-	mvn := exec.Command("mvn", "--batch-mode", "--quiet", "dependency:copy-dependencies", "-DoutputDirectory="+jars)
+	mvn := exec.Command("mvn", "--batch-mode", "--quiet", "--activate-profiles", string(b),
+		"dependency:copy-dependencies", "-DoutputDirectory="+jars)
 	mvn.Dir = work
+	mvn.Env = append(os.Environ(), "MAVEN_OPTS="+strings.Join(shortLivedJVM, " ")+" "+os.Getenv("MAVEN_OPTS"))
 	if out, err := Run(ctx, mvn); err != nil {
 		return fmt.Errorf("%w%s", err, out)
 	}
@@ -82,12 +109,37 @@ func resolveJars(ctx context.Context, dir string) error {
 	return nil
 }
 
-// Command returns the command for a console tool. Pass it to Run or Start.
+// Command returns the command for a tool. Pass it to Run or Start.
 func (j Jars) Command(tool Tool, args ...string) *exec.Cmd {
-	return j.command(shortLivedJVM, tool, args)
+	return java(shortLivedJVM, j.classPath(), string(tool), args)
 }
 
-func (j Jars) command(jvmFlags []string, tool Tool, args []string) *exec.Cmd {
-	common := []string{"-Dorg.slf4j.simpleLogger.defaultLogLevel=warn", "-cp", filepath.Join(string(j), "*"), string(tool)}
+func (j Jars) classPath() string { return filepath.Join(string(j), "*") }
+
+// Program is a compiled Java program.
+type Program struct{ classPath, mainClass string }
+
+// Compile builds one source file, whose class is in no package, against the jars and into dir.
+func (j Jars) Compile(ctx context.Context, source, dir string) (Program, error) {
+	args := []string{"-proc:none", "-cp", j.classPath(), "-d", dir, source}
+	for _, flag := range shortLivedJVM {
+		args = append(args, "-J"+flag)
+	}
+	if _, err := Run(ctx, exec.Command("javac", args...)); err != nil {
+		return Program{}, fmt.Errorf("compile %s: %w", source, err)
+	}
+	return Program{
+		classPath: dir + string(os.PathListSeparator) + j.classPath(),
+		mainClass: strings.TrimSuffix(filepath.Base(source), ".java"),
+	}, nil
+}
+
+// Command returns the command that runs the program. Pass it to Run or Start.
+func (p Program) Command(args ...string) *exec.Cmd {
+	return java(shortLivedJVM, p.classPath, p.mainClass, args)
+}
+
+func java(jvmFlags []string, classPath, mainClass string, args []string) *exec.Cmd {
+	common := []string{"-Dorg.slf4j.simpleLogger.defaultLogLevel=warn", "-cp", classPath, mainClass}
 	return exec.Command("java", slices.Concat(jvmFlags, common, args)...)
 }

@@ -43,6 +43,15 @@ type Kafka struct {
 // StartKafka formats a new cluster in the empty folder dir and returns once it serves clients.
 // Each property is a line of server.properties, such as "num.partitions=4".
 func StartKafka(ctx context.Context, dir string, properties ...string) (*Kafka, error) {
+	return startKafka(ctx, serverJVM, dir, properties)
+}
+
+// StartQuickKafka is StartKafka with a JVM that starts sooner and runs slower: for tests, never for measuring.
+func StartQuickKafka(ctx context.Context, dir string, properties ...string) (*Kafka, error) {
+	return startKafka(ctx, shortLivedJVM, dir, properties)
+}
+
+func startKafka(ctx context.Context, jvmFlags []string, dir string, properties []string) (*Kafka, error) {
 	jars, err := FetchJars(ctx)
 	if err != nil {
 		return nil, err
@@ -62,7 +71,7 @@ func StartKafka(ctx context.Context, dir string, properties ...string) (*Kafka, 
 	if _, err := Run(ctx, format); err != nil {
 		return nil, fmt.Errorf("format Kafka's storage: %w", err)
 	}
-	server := jars.command(serverJVM, serverStart, []string{configFile})
+	server := java(jvmFlags, jars.classPath(), string(serverStart), []string{configFile})
 	server.Dir = dir
 	process, err := Start(server)
 	if err != nil {

@@ -1,34 +1,115 @@
 <?xml version="1.0" encoding="UTF-8"?>
-<!-- The jars of a real Apache Kafka and its console tools. Nothing is built from this file. -->
+<!-- The Java programs that tests run. Each profile is one Bundle of java.go. Nothing is built from this file. -->
 <project xmlns="http://maven.apache.org/POM/4.0.0">
   <modelVersion>4.0.0</modelVersion>
   <groupId>com.github.picokafka</groupId>
-  <artifactId>reference-kafka</artifactId>
+  <artifactId>test-programs</artifactId>
   <version>1</version>
   <packaging>pom</packaging>
 
   <properties>
     <kafka.version>4.4.0</kafka.version>
+    <mirror-maker.version>4.3.2</mirror-maker.version>
+    <file-connectors.version>4.3.1</file-connectors.version>
+    <debezium.version>3.7.1.Final</debezium.version>
+    <!-- Kafka brings no logger of its own; slf4j-simple writes to standard error. -->
+    <slf4j.version>1.7.36</slf4j.version>
   </properties>
 
-  <dependencies>
-    <dependency>
-      <groupId>org.apache.kafka</groupId>
-      <artifactId>kafka_2.13</artifactId>
-      <version>${kafka.version}</version>
-    </dependency>
-    <dependency>
-      <groupId>org.apache.kafka</groupId>
-      <artifactId>kafka-tools</artifactId>
-      <version>${kafka.version}</version>
-    </dependency>
-    <!-- Kafka brings no logger of its own; this one writes to standard error. -->
-    <dependency>
-      <groupId>org.slf4j</groupId>
-      <artifactId>slf4j-simple</artifactId>
-      <version>1.7.36</version>
-    </dependency>
-  </dependencies>
+  <profiles>
+    <profile>
+      <id>kafka</id>
+      <dependencies>
+        <dependency>
+          <groupId>org.apache.kafka</groupId>
+          <artifactId>kafka_2.13</artifactId>
+          <version>${kafka.version}</version>
+        </dependency>
+        <!-- This brings Connect too. -->
+        <dependency>
+          <groupId>org.apache.kafka</groupId>
+          <artifactId>kafka-tools</artifactId>
+          <version>${kafka.version}</version>
+        </dependency>
+        <dependency>
+          <groupId>org.slf4j</groupId>
+          <artifactId>slf4j-simple</artifactId>
+          <version>${slf4j.version}</version>
+        </dependency>
+      </dependencies>
+    </profile>
+
+    <profile>
+      <id>streams</id>
+      <dependencies>
+        <dependency>
+          <groupId>org.apache.kafka</groupId>
+          <artifactId>kafka-streams</artifactId>
+          <version>${kafka.version}</version>
+        </dependency>
+        <dependency>
+          <groupId>org.slf4j</groupId>
+          <artifactId>slf4j-simple</artifactId>
+          <version>${slf4j.version}</version>
+        </dependency>
+      </dependencies>
+    </profile>
+
+    <profile>
+      <id>mirror-maker</id>
+      <dependencies>
+        <dependency>
+          <groupId>org.apache.kafka</groupId>
+          <artifactId>connect-mirror</artifactId>
+          <version>${mirror-maker.version}</version>
+        </dependency>
+        <dependency>
+          <groupId>org.slf4j</groupId>
+          <artifactId>slf4j-simple</artifactId>
+          <version>${slf4j.version}</version>
+        </dependency>
+      </dependencies>
+    </profile>
+
+    <!-- The rest are Connect plugins, which get Kafka's classes and the logger from the worker. -->
+    <profile>
+      <id>file-connectors</id>
+      <dependencies>
+        <dependency>
+          <groupId>org.apache.kafka</groupId>
+          <artifactId>connect-file</artifactId>
+          <version>${file-connectors.version}</version>
+          <exclusions>
+            <exclusion>
+              <groupId>*</groupId>
+              <artifactId>*</artifactId>
+            </exclusion>
+          </exclusions>
+        </dependency>
+      </dependencies>
+    </profile>
+
+    <profile>
+      <id>debezium</id>
+      <dependencies>
+        <dependency>
+          <groupId>io.debezium</groupId>
+          <artifactId>debezium-connector-postgres</artifactId>
+          <version>${debezium.version}</version>
+          <exclusions>
+            <exclusion>
+              <groupId>org.apache.kafka</groupId>
+              <artifactId>*</artifactId>
+            </exclusion>
+            <exclusion>
+              <groupId>org.slf4j</groupId>
+              <artifactId>*</artifactId>
+            </exclusion>
+          </exclusions>
+        </dependency>
+      </dependencies>
+    </profile>
+  </profiles>
 
   <build>
     <plugins>

@@ -16,7 +16,7 @@ import (
 )
 
 func main() {
-	jarsOnly := flag.Bool("jars", false, "only fetch the jars, and print their folder")
+	jarsOnly := flag.Bool("jars", false, "only fetch the jars of every Java program that tests run, and print their folders")
 	flag.Parse()
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
 	var err error
@@ -33,11 +33,13 @@ func main() {
 }
 
 func printJars(ctx context.Context) error {
-	jars, err := launch.FetchJars(ctx)
-	if err != nil {
-		return err
+	for _, bundle := range launch.Bundles() {
+		jars, err := bundle.Fetch(ctx)
+		if err != nil {
+			return err
+		}
+		fmt.Println(jars)
 	}
-	fmt.Println(jars)
 	return nil
 }
 
