@@ -3,7 +3,7 @@
 GOLANGCI_LINT_VERSION := v2.15.0
 GOLANGCI_LINT := .tools/golangci-lint-$(GOLANGCI_LINT_VERSION)/golangci-lint
 
-.PHONY: build run test test-full lint bench
+.PHONY: build run cluster test test-full lint bench
 
 build:
 	CGO_ENABLED=0 go build -o bin/picokafka ./cmd/picokafka
@@ -11,6 +11,11 @@ build:
 # make run ARGS='--default-partitions 4'
 run: build
 	exec bin/picokafka serve $(ARGS)
+
+# Three nodes on a throwaway Postgres and MinIO, until Ctrl-C. ARGS are more flags for each node.
+cluster: build
+	CGO_ENABLED=0 go build -o bin/cluster ./compat/launch/cmd/cluster
+	exec bin/cluster bin/picokafka $(ARGS)
 
 # Building first keeps the tests that build the broker from each compiling it on a cold cache.
 test: build

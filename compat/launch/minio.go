@@ -36,7 +36,7 @@ type MinIO struct {
 
 // StartMinIO starts a new server in the empty folder dir.
 func StartMinIO(ctx context.Context, dir string) (*MinIO, error) {
-	binary, err := findMinIO()
+	binary, err := FindMinIO()
 	if err != nil {
 		return nil, err
 	}
@@ -51,7 +51,8 @@ func StartMinIO(ctx context.Context, dir string) (*MinIO, error) {
 	return m, nil
 }
 
-func findMinIO() (string, error) {
+// FindMinIO returns the path of the server's program: the one in .tools/, or else the one on the PATH.
+func FindMinIO() (string, error) {
 	root, err := ModuleRoot()
 	if err != nil {
 		return "", err

@@ -3,6 +3,7 @@ package launch
 import (
 	"context"
 	"fmt"
+	"io"
 	"net/http"
 	"os"
 	"os/exec"
@@ -38,9 +39,10 @@ type Pico struct {
 	*Process // The latest run, or nil before the first.
 
 	Binary string
-	Dir    string   // The working directory, which holds data/ and objects/.
-	Flags  []string // Given after the listener flags, so they can override those.
-	Env    []string // Added to this process's environment, from which PICO_* is removed.
+	Dir    string    // The working directory, which holds data/ and objects/.
+	Flags  []string  // Given after the listener flags, so they can override those.
+	Env    []string  // Added to this process's environment, from which PICO_* is removed.
+	Log    io.Writer // If set, it gets what every run logs.
 
 	KafkaAddr, HTTPAddr, AdminAddr string
 }
@@ -58,7 +60,7 @@ func NewPico(binary, dir string, flags ...string) (*Pico, error) {
 func (p *Pico) Command() *exec.Cmd {
 	listeners := []string{"serve", "--kafka-listen", p.KafkaAddr, "--listen", p.HTTPAddr, "--admin-listen", p.AdminAddr}
 	cmd := exec.Command(p.Binary, slices.Concat(listeners, p.Flags)...)
-	cmd.Dir = p.Dir
+	cmd.Dir, cmd.Stderr = p.Dir, p.Log
 	inherited := slices.DeleteFunc(os.Environ(), func(v string) bool { return strings.HasPrefix(v, "PICO_") })
 	cmd.Env = slices.Concat(inherited, p.Env)
 	return cmd

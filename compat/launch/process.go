@@ -10,6 +10,7 @@ import (
 	"bytes"
 	"context"
 	"fmt"
+	"io"
 	"os/exec"
 	"path/filepath"
 	"runtime"
@@ -40,9 +41,10 @@ type Usage struct {
 	PeakRSSBytes int64
 }
 
-// Start starts cmd and captures its output.
+// Start starts cmd and captures its output. If cmd.Stderr is set, it gets a copy of that stream.
 func Start(cmd *exec.Cmd) (*Process, error) {
 	p := &Process{cmd: cmd, done: make(chan struct{})}
+	p.stderr.copyTo = cmd.Stderr
 	cmd.Stdout, cmd.Stderr = &p.stdout, &p.stderr
 	cmd.SysProcAttr = dieWithParent()
 	started := make(chan error)
@@ -73,6 +75,9 @@ func Run(ctx context.Context, cmd *exec.Cmd) (string, error) {
 	err = p.Wait(ctx)
 	return p.Stdout(), err
 }
+
+// PID returns the process's id.
+func (p *Process) PID() int { return p.cmd.Process.Pid }
 
 // Done is closed once the process has exited.
 func (p *Process) Done() <-chan struct{} { return p.done }
@@ -160,11 +165,16 @@ func (p *Process) explain(err error) error {
 
 // output collects a stream that is read while the child still writes it.
 type output struct {
+	copyTo io.Writer // May be nil.
+
 	mu  sync.Mutex
 	buf bytes.Buffer
 }
 
 func (o *output) Write(p []byte) (int, error) {
+	if o.copyTo != nil {
+		_, _ = o.copyTo.Write(p) // A failure here must not break the child's pipe.
+	}
 	o.mu.Lock()
 	defer o.mu.Unlock()
 	o.buf.Write(p[:min(len(p), maxOutputBytes-o.buf.Len())])
