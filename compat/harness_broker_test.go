@@ -5,7 +5,6 @@ import (
 	"errors"
 	"flag"
 	"fmt"
-	"io/fs"
 	"os"
 	"path/filepath"
 	"runtime/debug"
@@ -60,9 +59,6 @@ func raceBuild() bool {
 }
 
 var binaryPath = sync.OnceValues(func() (string, error) {
-	if err := dependOnSources(); err != nil {
-		return "", err
-	}
 	binary, err := launch.BuildPico(context.Background(), scratch, raceBuild())
 	if err != nil {
 		fmt.Fprintln(os.Stderr, err) // Once, and not for every test.
@@ -70,21 +66,6 @@ var binaryPath = sync.OnceValues(func() (string, error) {
 	}
 	return binary, nil
 })
-
-// dependOnSources touches the broker's sources. No import leads to them,
-// so the go command would otherwise reuse a cached result after they change.
-func dependOnSources() error {
-	root, err := launch.ModuleRoot()
-	if err != nil {
-		return err
-	}
-	return filepath.WalkDir(root, func(path string, entry fs.DirEntry, err error) error {
-		if err == nil && entry.IsDir() && path != root && strings.HasPrefix(entry.Name(), ".") {
-			return fs.SkipDir
-		}
-		return nil // Reading a folder is enough: the cache records the size and time of each entry.
-	})
-}
 
 // startBroker returns the Kafka address of a broker for a test that Apache Kafka must pass too.
 func startBroker(t *testing.T) string {

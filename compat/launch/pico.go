@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"io"
+	"io/fs"
 	"net/http"
 	"os"
 	"os/exec"
@@ -16,6 +17,9 @@ import (
 func BuildPico(ctx context.Context, dir string, race bool) (string, error) {
 	root, err := ModuleRoot()
 	if err != nil {
+		return "", err
+	}
+	if err := dependOnSources(root); err != nil {
 		return "", err
 	}
 	binary, err := filepath.Abs(filepath.Join(dir, "picokafka"))
@@ -31,6 +35,17 @@ func BuildPico(ctx context.Context, dir string, race bool) (string, error) {
 		return "", fmt.Errorf("build picokafka: %w", err)
 	}
 	return binary, nil
+}
+
+// dependOnSources touches the broker's sources. No import leads to them, so the
+// go command would otherwise reuse a test's cached result after they change.
+func dependOnSources(root string) error {
+	return filepath.WalkDir(root, func(path string, entry fs.DirEntry, err error) error {
+		if err == nil && entry.IsDir() && path != root && strings.HasPrefix(entry.Name(), ".") {
+			return fs.SkipDir
+		}
+		return nil // Reading a folder is enough: the cache records the size and time of each entry.
+	})
 }
 
 // Pico is one picokafka node: a folder and three ports, which outlast its processes.
