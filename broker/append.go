@@ -4,7 +4,6 @@ import (
 	"context"
 	"fmt"
 	"math"
-	"time"
 
 	"github.com/picokafka/picokafka/schemas"
 	"github.com/picokafka/picokafka/storage"
@@ -19,11 +18,11 @@ func (p Partition) Append(ctx context.Context, raw []byte) (storage.Ack, error) 
 	if err := p.checkSize(len(raw)); err != nil {
 		return storage.Ack{}, err
 	}
-	rules, options := p.rules(), storage.AppendOptions{}
+	rules, options := p.rules(), storage.AppendOptions{Epoch: p.epoch}
 	if config := p.topic.Config; config.LogAppendTime() {
 		options.Stamp = storage.StampNow
 	} else {
-		now := time.Now().UnixMilli()
+		now := p.broker.Now().UnixMilli()
 		rules.MinTime = now - config.TimestampBeforeMaxMs()
 		rules.MaxTime = now + min(config.TimestampAfterMaxMs(), math.MaxInt64-now)
 		if config.TimestampBeforeMaxMs() == math.MaxInt64 {
@@ -52,14 +51,14 @@ func (p Partition) AppendRecords(ctx context.Context, records []batch.Record) (s
 	}
 	buf := p.broker.builds.Get(size)
 	defer buf.Release()
-	b := batch.Build(buf.B, time.Now().UnixMilli(), records)
+	b := batch.Build(buf.B, p.broker.Now().UnixMilli(), records)
 	if p.topic == nil {
-		return p.broker.engine.Append(ctx, p.stream, b, storage.AppendOptions{Stamp: storage.StampNow, System: true})
+		return p.broker.engine.Append(ctx, p.stream, b, storage.AppendOptions{Stamp: storage.StampNow, System: true, Epoch: p.epoch})
 	}
 	if _, err := batch.Validate(b, p.rules()); err != nil {
 		return storage.Ack{}, err
 	}
-	return p.broker.engine.Append(ctx, p.stream, b, storage.AppendOptions{Stamp: storage.StampRising})
+	return p.broker.engine.Append(ctx, p.stream, b, storage.AppendOptions{Stamp: storage.StampRising, Epoch: p.epoch})
 }
 
 func (p Partition) checkSize(batchBytes int) error {

@@ -7,6 +7,7 @@
 //     the metadata log to its head. If that fails, the answer is a retriable error.
 //   - A change whose fate is not known is storage.ErrUnknownOutcome, never a failure.
 //   - Producer ids are never reused.
+//   - Heartbeats decide only when to fence. That a stream has one writer never rests on them.
 package broker
 
 import (
@@ -15,12 +16,11 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
-	"net"
-	"strconv"
 	"sync"
 	"sync/atomic"
 	"time"
 
+	"github.com/picokafka/picokafka/broker/internal/liveness"
 	"github.com/picokafka/picokafka/broker/state"
 	"github.com/picokafka/picokafka/storage"
 	"github.com/picokafka/picokafka/storage/buffer"
@@ -58,6 +58,10 @@ type Config struct {
 	WAL    wal.Store
 	Limits storage.Limits
 	Logger *slog.Logger
+	// HeartbeatInterval and NodeTimeout default to 1 s and 4 s. They matter on a metalog.SharedDB.
+	HeartbeatInterval, NodeTimeout time.Duration
+	// Clock is the node's own, which a shared database's overrules. It defaults to time.Now.
+	Clock func() time.Time
 }
 
 // Broker is safe for concurrent use.
@@ -68,6 +72,8 @@ type Broker struct {
 	engine   *storage.Engine
 	builds   *buffer.Pool
 	done     chan struct{}
+	// stopMaintenance ends failover and rebalancing on this node, and waits. It may be called again.
+	stopMaintenance func()
 
 	producers       atomic.Int64 // Ids given out.
 	warnOfListLimit sync.Once
@@ -80,16 +86,26 @@ func Open(ctx context.Context, cfg Config) (*Broker, error) {
 	if err != nil {
 		return nil, err
 	}
+	if cfg.Clock == nil {
+		cfg.Clock = time.Now
+	}
 	previous, _ := machine.View().Catalog.Node(cfg.Node.ID)
 	// The clock may have gone back since the last start.
-	epoch := cmp.Or(cfg.Epoch, max(time.Now().UnixMilli(), previous.Epoch+1))
+	epoch := cmp.Or(cfg.Epoch, max(cfg.Clock().UnixMilli(), previous.Epoch+1))
 	b := &Broker{
 		settings: cfg.Settings, logger: cfg.Logger, builds: buffer.NewPool(idleBuildBytes), done: make(chan struct{}),
 		meta: &metadata{log: log, machine: machine, session: catalog.SessionID{Node: cfg.Node.ID, Epoch: epoch}},
 	}
+	shared, _ := cfg.DB.(metalog.SharedDB)
+	b.meta.pulse = liveness.New(liveness.Config{
+		DB: shared, Self: b.meta.session, Catalog: b.meta.Catalog, Clock: cfg.Clock, Logger: cfg.Logger,
+		Interval: cmp.Or(cfg.HeartbeatInterval, time.Second), Timeout: cmp.Or(cfg.NodeTimeout, 4*time.Second),
+	})
 	if err := b.start(ctx, cfg); err != nil {
+		b.meta.pulse.Stop()
 		return nil, cmp.Or(log.Close(), err)
 	}
+	b.stopMaintenance = b.startMaintenance(ctx)
 	go func() {
 		defer close(b.done)
 		select {
@@ -111,10 +127,12 @@ func (b *Broker) start(ctx context.Context, cfg Config) (err error) {
 		case <-ctx.Done():
 		}
 	}()
-	for session := range b.meta.Catalog().Sessions() {
-		if other := session.ID.Node; other != cfg.Node.ID {
-			return fmt.Errorf("%s holds the streams of node %d, and cannot be used by node %d", cfg.DB, other, cfg.Node.ID)
-		}
+	if err := b.checkPeers(cfg); err != nil {
+		return err
+	}
+	// A recovery may take longer than peers wait for a sign of life.
+	if err := b.meta.pulse.Start(ctx); err != nil {
+		return fmt.Errorf("metadata database %s: %w", cfg.DB, err)
 	}
 	b.engine, err = storage.Open(ctx, storage.Config{
 		Identity: wal.Identity{Cluster: b.meta.log.Identity(), Session: b.meta.session},
@@ -123,6 +141,8 @@ func (b *Broker) start(ctx context.Context, cfg Config) (err error) {
 	if err != nil {
 		return err
 	}
+	b.meta.pulse.Watch(b.engine)
+	cfg.Node.ClusterID = cfg.Settings.ClusterID
 	if err := b.meta.propose(ctx, state.Announce{Node: cfg.Node, GroupPartitions: GroupPartitions}); err != nil {
 		_ = b.engine.Close(ctx)
 		return fmt.Errorf("announcing the node: %w", err)
@@ -141,8 +161,8 @@ func (b *Broker) Err() error {
 	return b.engine.Err()
 }
 
-// Close flushes and stops. If ctx ends first, the next start recovers the rest.
-// It leaves the database open.
+// Close flushes and stops. If ctx ends first, a peer or the next start recovers
+// the rest. It leaves the database open.
 func (b *Broker) Close(ctx context.Context) error {
 	if b.Err() != nil {
 		// After a fault nothing more can be committed.
@@ -150,7 +170,9 @@ func (b *Broker) Close(ctx context.Context) error {
 		ctx, cancel = context.WithCancel(ctx)
 		cancel()
 	}
+	b.stopMaintenance()
 	err := b.engine.Close(ctx)
+	b.meta.pulse.Stop()
 	_ = b.meta.log.Close() // Err has its fault.
 	<-b.done
 	b.builds.Close()
@@ -163,24 +185,15 @@ func (b *Broker) Settings() Settings { return b.settings }
 // NodeID is this node's id.
 func (b *Broker) NodeID() int32 { return b.meta.session.Node }
 
-// Node is a node as Kafka clients know it.
-type Node struct {
-	ID   int32
-	Host string
-	Port int32
-}
+// Now is the time on which the cluster's nodes agree.
+func (b *Broker) Now() time.Time { return b.meta.Now() }
 
-// Nodes returns the nodes that serve Kafka.
-func (b *Broker) Nodes() []Node {
-	var nodes []Node
-	for _, node := range b.meta.view().Nodes() {
-		host, digits, _ := net.SplitHostPort(node.KafkaAddress)
-		if port, err := strconv.ParseUint(digits, 10, 16); err == nil {
-			nodes = append(nodes, Node{ID: node.ID, Host: host, Port: int32(port)})
-		}
-	}
-	return nodes
-}
+// Changed returns a channel that is closed at the next change of metadata. To
+// miss none, take it first, then look, then wait.
+func (b *Broker) Changed() <-chan struct{} { return b.meta.Changed() }
+
+// Maintains reports whether this node runs the cluster's maintenance. Two may at once.
+func (b *Broker) Maintains() bool { return b.meta.Maintains() }
 
 // AppliedIndex is how far this node has applied the metadata log.
 func (b *Broker) AppliedIndex() uint64 { return b.meta.log.AppliedIndex() }

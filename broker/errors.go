@@ -4,6 +4,7 @@ import (
 	"errors"
 
 	"github.com/picokafka/picokafka/broker/state"
+	"github.com/picokafka/picokafka/storage/catalog"
 )
 
 // Besides these, calls return the errors of storage, batch and topicconfig.
@@ -22,6 +23,14 @@ var (
 	ErrKeysSpanPartitions = errors.New("the keys belong to different partitions")
 	// ErrKeepsRecords refuses to trim a topic whose cleanup.policy lacks delete.
 	ErrKeepsRecords = errors.New("the topic's cleanup.policy does not allow deleting records")
+	// ErrNoNode means that the cluster has no node with the id.
+	ErrNoNode = state.ErrNoNode
+	// ErrNodeDown refuses a transfer to a node that is dead, silent, starting or leaving.
+	ErrNodeDown = catalog.ErrNotOpen
+	// ErrNodeInUse refuses to remove a node that is running, or may hold the only copy of records.
+	ErrNodeInUse = state.ErrNodeInUse
+	// ErrInvalidSlots refuses a weight outside 0 to MaxSlots.
+	ErrInvalidSlots = errors.New("invalid number of slots")
 	// ErrTransactional refuses a batch that is part of a transaction.
 	ErrTransactional = errors.New("transactions are not supported")
 )

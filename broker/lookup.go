@@ -5,9 +5,14 @@ import (
 	"errors"
 	"iter"
 	"sync"
+	"time"
 
 	"github.com/picokafka/picokafka/broker/state"
 )
+
+// maxOwnerCatchUp bounds the wait for newer metadata before another node is named as an
+// owner. That answer is safe to retry, so it need not wait out a database that is down.
+const maxOwnerCatchUp = 250 * time.Millisecond
 
 // Topic is an immutable description of a topic.
 type Topic = state.Topic
@@ -22,8 +27,9 @@ func ForRequest(ctx context.Context) context.Context {
 type sharedCatchUpKey struct{}
 
 type sharedCatchUp struct {
-	once sync.Once
-	err  error
+	forOwners sync.Once
+	once      sync.Once
+	err       error
 }
 
 func (b *Broker) catchUpForRequest(ctx context.Context) error {
@@ -33,6 +39,43 @@ func (b *Broker) catchUpForRequest(ctx context.Context) error {
 	}
 	shared.once.Do(func() { shared.err = b.CatchUp(ctx) })
 	return shared.err
+}
+
+// CatchUpOnOwners is for a node about to say that it does not own a partition,
+// which may just have been given to it. It waits only briefly.
+func (b *Broker) CatchUpOnOwners(ctx context.Context) {
+	catchUp := func() {
+		ctx, cancel := context.WithTimeout(ctx, maxOwnerCatchUp)
+		defer cancel()
+		_ = b.CatchUp(ctx)
+	}
+	if shared, ok := ctx.Value(sharedCatchUpKey{}).(*sharedCatchUp); ok {
+		shared.forOwners.Do(catchUp)
+	} else {
+		catchUp()
+	}
+}
+
+// Locate is Partition for a client's request: it catches up before it finds no
+// such partition, or another node as its owner.
+func (b *Broker) Locate(ctx context.Context, t *Topic, index int32) (Partition, error) {
+	if index >= t.Partitions() {
+		err := b.catchUpForRequest(ctx)
+		if err == nil {
+			t, err = b.TopicByID(ctx, t.ID)
+		}
+		if err != nil {
+			return Partition{}, err
+		}
+	}
+	p, err := b.Partition(t, index)
+	if err != nil {
+		return p, err
+	}
+	if owner, _ := p.Leader(); owner != b.NodeID() {
+		b.CatchUpOnOwners(ctx)
+	}
+	return p, nil
 }
 
 // Topic finds a topic by its Kafka name.

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"time"
 
+	"github.com/picokafka/picokafka/broker/internal/liveness"
 	"github.com/picokafka/picokafka/broker/state"
 	"github.com/picokafka/picokafka/storage"
 	"github.com/picokafka/picokafka/storage/catalog"
@@ -18,15 +19,22 @@ type metadata struct {
 	log     *metalog.Log
 	machine *state.Machine
 	session catalog.SessionID
+	pulse   *liveness.Pulse
 }
 
 func (m *metadata) view() *state.View { return m.machine.View() }
 
 func (m *metadata) propose(ctx context.Context, cmd state.Command) error {
-	return classify(m.log.Propose(ctx, state.Encode(catalog.Origin{Session: m.session, Time: time.Now().UnixMilli()}, cmd)))
+	return classify(m.log.Propose(ctx, state.Encode(catalog.Origin{Session: m.session, Time: m.Now().UnixMilli()}, cmd)))
 }
 
 func (m *metadata) Catalog() *catalog.Catalog { return m.view().Catalog }
+
+func (m *metadata) Changed() <-chan struct{} { return m.machine.Changed() }
+
+func (m *metadata) Now() time.Time { return m.pulse.Now() }
+
+func (m *metadata) Maintains() bool { return m.rank(m.session) == 0 }
 
 func (m *metadata) Propose(ctx context.Context, cmd catalog.Command) error {
 	return m.propose(ctx, state.Storage{Command: cmd})

@@ -18,6 +18,7 @@ type Partition struct {
 	broker *Broker
 	topic  *Topic // Nil for the hidden topic.
 	stream catalog.StreamID
+	epoch  *int32 // If set, the only leader epoch at which it takes appends.
 }
 
 // Partition returns a partition of t.
@@ -41,6 +42,12 @@ func (p Partition) Leader() (node, epoch int32) {
 		return -1, -1
 	}
 	return stream.Owner, view.Epoch(stream)
+}
+
+// AtEpoch returns a handle whose appends fail with storage.ErrNotOwner at any other leader epoch.
+func (p Partition) AtEpoch(epoch int32) Partition {
+	p.epoch = &epoch
+	return p
 }
 
 // Bounds returns the partition's readable range. It does no I/O.

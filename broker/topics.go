@@ -154,11 +154,7 @@ func newTopicID() (id [16]byte) {
 
 // DeleteTopic deletes a topic and its records. Its names are free at once.
 func (b *Broker) DeleteTopic(ctx context.Context, t *Topic) error {
-	if err := b.meta.propose(ctx, state.DeleteTopic{ID: t.ID}); err != nil {
-		return err
-	}
-	b.engine.Wake(t.Streams()...)
-	return nil
+	return b.meta.propose(ctx, state.DeleteTopic{ID: t.ID})
 }
 
 // AlterTopic replaces a topic's config overrides with what change makes of

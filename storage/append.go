@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"time"
 
 	"github.com/picokafka/picokafka/storage/batch"
 	"github.com/picokafka/picokafka/storage/catalog"
@@ -28,6 +27,8 @@ type AppendOptions struct {
 	Stamp Stamp
 	// System draws on a budget that clients' records cannot exhaust.
 	System bool
+	// Epoch, if set, is the only epoch of the stream at which to append.
+	Epoch *int32
 }
 
 // Ack is a batch that has its offsets, and may not be durable yet.
@@ -74,8 +75,8 @@ func (a Ack) Wait(ctx context.Context) error {
 var errNeedCheckpoint = errors.New("the checkpoint is not loaded")
 
 // Append gives a valid batch its offsets and enqueues a copy of it. It may
-// change b's header. It blocks only for memory and to load producer state, and
-// after an error nothing was stored.
+// change b's header. It blocks only for memory, to load producer state and for
+// a hand-over, and after an error nothing was stored.
 func (e *Engine) Append(ctx context.Context, id catalog.StreamID, b batch.Batch, opts AppendOptions) (Ack, error) {
 	if len(b) > MaxBatchBytes {
 		return Ack{}, fmt.Errorf("%w: %d bytes, and the limit is %d", batch.ErrTooLarge, len(b), MaxBatchBytes)
@@ -88,14 +89,19 @@ func (e *Engine) Append(ctx context.Context, id catalog.StreamID, b batch.Batch,
 			return Ack{}, unavailable(err)
 		}
 		e.tail.makeRoom(len(b), e.journal.chunkBytes)
-		ack, err := e.enqueue(id, b, opts.Stamp, room, loaded)
+		ack, err := e.enqueue(id, b, opts, room, loaded)
 		if err != nil || ack.Duplicate {
 			e.journal.unreserve(room)
 		}
-		if !errors.Is(err, errNeedCheckpoint) {
+		switch {
+		case errors.Is(err, errNeedCheckpoint):
+			loaded, err = e.readCheckpoint(ctx, id)
+		case errors.Is(err, errLeaving):
+			err = e.awaitThaw(ctx)
+		default:
 			return ack, err
 		}
-		if loaded, err = e.readCheckpoint(ctx, id); err != nil {
+		if err != nil {
 			return Ack{}, err
 		}
 	}
@@ -109,14 +115,16 @@ func (e *Engine) Hurry() {
 	}
 }
 
-func (e *Engine) enqueue(id catalog.StreamID, b batch.Batch, stamp Stamp, room reservation, loaded checkpoint) (Ack, error) {
-	s := e.streams.lockOrLoad(id, e.meta)
+func (e *Engine) enqueue(id catalog.StreamID, b batch.Batch, opts AppendOptions, room reservation, loaded checkpoint) (Ack, error) {
+	s, stored, err := e.lockToWrite(id)
 	defer e.streams.unlock(s)
-	stored, err := e.owned(e.meta.Catalog(), id)
 	if err != nil {
 		return Ack{}, err
 	}
-	now := time.Now().UnixMilli()
+	if opts.Epoch != nil && *opts.Epoch != s.epoch {
+		return Ack{}, ErrNotOwner
+	}
+	now, stamp := e.meta.Now().UnixMilli(), opts.Stamp
 	ack := Ack{BaseOffset: s.next, AppendTime: -1, StartOffset: stored.Start}
 	if producers.Tracks(b) {
 		if err := s.loadProducers(stored, loaded); err != nil {
@@ -150,6 +158,25 @@ func (e *Engine) enqueue(id catalog.StreamID, b batch.Batch, stamp Stamp, room r
 	s.next, s.stamp, s.newest = b.NextOffset(), max(s.stamp, ack.AppendTime), outcome
 	ack.NextOffset, ack.outcome = s.next, outcome
 	return ack, nil
+}
+
+// lockToWrite returns the stream's state for its present epoch. The caller must
+// unlock it, after an error too.
+func (e *Engine) lockToWrite(id catalog.StreamID) (*stream, catalog.Stream, error) {
+	for {
+		s := e.streams.lockOrLoad(id, e.meta)
+		// Checked first: a view from before a freeze that has ended would still show this owner.
+		if err := e.checkFreeze(id); err != nil {
+			return s, catalog.Stream{}, err
+		}
+		view := e.meta.Catalog()
+		stored, err := e.owned(view, id)
+		if err != nil || s.epoch == view.Epoch(stored) {
+			return s, stored, err
+		}
+		e.streams.drop(s)
+		s.mu.Unlock()
+	}
 }
 
 // duplicate answers a retry, but no sooner than its original is durable.

@@ -5,7 +5,6 @@ import (
 	"context"
 	"errors"
 	"slices"
-	"time"
 
 	"github.com/picokafka/picokafka/storage/batch"
 	"github.com/picokafka/picokafka/storage/catalog"
@@ -36,7 +35,7 @@ func (t *tidier) compact(ctx context.Context) error {
 
 // dueForCompaction also returns the offset below which records are old enough for it.
 func (t *tidier) dueForCompaction(id catalog.StreamID, p Policy) (end int64, due bool) {
-	view, now := t.engine.meta.Catalog(), time.Now().UnixMilli()
+	view, now := t.engine.meta.Catalog(), t.engine.meta.Now().UnixMilli()
 	stream, _ := view.Stream(id)
 	end = max(stream.Cleaned.Offset, stream.Start)
 	var dirty, total, waited int64
@@ -82,7 +81,7 @@ func (t *tidier) compactRound(ctx context.Context, r *rewriter, id catalog.Strea
 	}
 	memory := r.pool.Get(int(min(keymap.BytesFor(max(end-from, 1)), t.engine.limits.UpkeepBytes/4)))
 	defer memory.Release()
-	c := cleaner{keys: keymap.New(memory.B), now: time.Now().UnixMilli(), tombstoneMs: min(policy.TombstoneMs, maxTombstoneMs), end: max(from, end)}
+	c := cleaner{keys: keymap.New(memory.B), now: t.engine.meta.Now().UnixMilli(), tombstoneMs: min(policy.TombstoneMs, maxTombstoneMs), end: max(from, end)}
 	if err := c.gatherKeys(ctx, r.scanner, planJoins(extentsIn(from, end), from, 0, Policy{}), from); err != nil {
 		return 0, err
 	}

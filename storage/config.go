@@ -27,6 +27,8 @@ const (
 type Metadata interface {
 	// Catalog returns the newest immutable view.
 	Catalog() *catalog.Catalog
+	// Changed returns a channel that is closed once there is a newer one.
+	Changed() <-chan struct{}
 	// Propose returns once Catalog shows the command applied, or with the reason
 	// that it was rejected. After any other error it may yet be applied.
 	Propose(ctx context.Context, cmd catalog.Command) error
@@ -34,6 +36,10 @@ type Metadata interface {
 	CatchUp(ctx context.Context) error
 	// Policies yields the streams whose records may be deleted.
 	Policies() iter.Seq2[catalog.StreamID, Policy]
+	// Maintains reports whether this node is to run the cluster's upkeep. Two may at once.
+	Maintains() bool
+	// Now is the time on which the cluster's nodes agree.
+	Now() time.Time
 }
 
 // Limits trade memory against work. A zero field takes its default.

@@ -15,6 +15,8 @@
 //   - Nothing waits for memory, the disk or the database under a stream's lock.
 //   - Groups are flushed in order, each with its streams' producer state as of
 //     exactly its last frame.
+//   - A stream is handed over only once it takes no appends and all of it is
+//     flushed. Its state in memory holds for one epoch.
 //   - A stream has state in memory only while the tail cache holds a batch of
 //     it, which it does at least until that batch's flush is in the catalog.
 //

@@ -40,12 +40,14 @@ type Engine struct {
 
 	objectSerial atomic.Uint64
 	cannotAdopt  atomic.Bool
+	frozen       atomic.Pointer[freeze]
+	bucketOutage outage
 	marked       *progress // What the session's mark says, once it has one.
 
 	ctx        context.Context // Ends with the reason that the engine stopped.
 	stop       context.CancelCauseFunc
 	workers    sync.WaitGroup
-	stopUpkeep func()
+	stopChores func()
 }
 
 // Open starts a session. It fences the node's earlier ones, and returns once
@@ -64,7 +66,7 @@ func Open(ctx context.Context, cfg Config) (*Engine, error) {
 	}
 	e.workers.Go(e.runWriters)
 	e.workers.Go(e.runFlusher)
-	e.stopUpkeep = e.startUpkeep()
+	e.stopChores = e.startChores()
 	return e, nil
 }
 
@@ -83,12 +85,12 @@ func (e *Engine) Err() error {
 // Close flushes the WAL, retires the session and frees the caches. If ctx ends
 // first, the rest of the WAL is left for the next session.
 func (e *Engine) Close(ctx context.Context) error {
-	e.stopUpkeep() // A command of its own after the last would look like a fence.
+	e.stopChores() // To them, the session's retirement would look like a fence.
 	err := e.retire(ctx)
 	if closeErr := e.release(); err != nil || closeErr != nil {
 		return errors.Join(err, closeErr)
 	}
-	return e.wals.Remove(ctx, e.id)
+	return e.removeSpentLogs(ctx, e.id.Session)
 }
 
 func (e *Engine) retire(ctx context.Context) error {
@@ -137,11 +139,18 @@ func (e *Engine) retry(ctx context.Context, what string, op func() error) error 
 			return fmt.Errorf("%s: %w", what, err)
 		}
 		e.logger.Warn("storage failed and will be retried", "while", what, "err", err)
-		select {
-		case <-time.After(delay):
-		case <-ctx.Done():
+		if sleep(ctx, delay) != nil {
 			return fmt.Errorf("%s: %w", what, err)
 		}
+	}
+}
+
+func sleep(ctx context.Context, d time.Duration) error {
+	select {
+	case <-time.After(d):
+		return nil
+	case <-ctx.Done():
+		return ctx.Err()
 	}
 }
 

@@ -54,7 +54,7 @@ func (e *Engine) commitFlush(ctx context.Context, f flush, object catalog.NewObj
 func (e *Engine) borrowSegment(g *group) (wal.Segment, error) {
 	lender, lends := e.log.(wal.Lender)
 	_, links := e.bucket.(objstore.Linker)
-	if !lends || !links || e.cannotAdopt.Load() || g.bytes < int64(g.entries)*adoptFromBytes {
+	if !lends || !links || e.cannotAdopt.Load() || g.bytes < int64(max(g.entries, 1))*adoptFromBytes {
 		return wal.Segment{}, nil
 	}
 	segment, err := lender.Lend(g.first, g.next())
@@ -139,5 +139,7 @@ func (e *Engine) store(ctx context.Context, f flush) (catalog.NewObject, error) 
 
 // put keeps to one key, so that an attempt which lands unseen leaves no orphan.
 func (e *Engine) put(ctx context.Context, key string, layout dataobject.Layout) error {
-	return e.retry(ctx, "writing a data object", func() error { return e.bucket.Put(ctx, key, layout.Parts()...) })
+	return e.retry(ctx, "writing a data object", func() error {
+		return e.bucketOutage.note(ctx, e.bucket.Put(ctx, key, layout.Parts()...))
+	})
 }

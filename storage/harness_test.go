@@ -13,6 +13,7 @@ import (
 	"strings"
 	"sync"
 	"testing"
+	"time"
 
 	"go.uber.org/goleak"
 
@@ -53,6 +54,7 @@ type machine struct {
 	mu       sync.Mutex
 	working  *catalog.Catalog
 	view     *catalog.Catalog
+	changed  chan struct{}
 	epoch    int64
 	hook     vfstest.Hook
 	policies map[catalog.StreamID]storage.Policy
@@ -60,7 +62,7 @@ type machine struct {
 
 func newMachine(t *testing.T) *machine {
 	return &machine{
-		t: t, disk: vfs.NewMem(), cluster: [16]byte{1}, working: catalog.New(), view: catalog.New(),
+		t: t, disk: vfs.NewMem(), cluster: [16]byte{1}, working: catalog.New(), view: catalog.New(), changed: make(chan struct{}),
 		policies: map[catalog.StreamID]storage.Policy{},
 		limits:   storage.Limits{TailCacheBytes: 4 << 20, BlockCacheBytes: 4 << 20}, tuning: filewal.DefaultTuning(),
 	}
@@ -122,6 +124,8 @@ func (m *machine) change(fn func(*catalog.Catalog)) {
 	defer m.mu.Unlock()
 	fn(m.working)
 	m.view = m.working.Clone()
+	close(m.changed)
+	m.changed = make(chan struct{})
 }
 
 func (m *machine) createStream() (id catalog.StreamID) {
@@ -144,6 +148,16 @@ type session struct {
 }
 
 func (s session) Catalog() *catalog.Catalog { return s.m.catalog() }
+
+func (s session) Changed() <-chan struct{} {
+	s.m.mu.Lock()
+	defer s.m.mu.Unlock()
+	return s.m.changed
+}
+
+func (s session) Maintains() bool { return true }
+
+func (s session) Now() time.Time { return time.Now() }
 
 func (s session) CatchUp(context.Context) error { return nil }
 
@@ -178,10 +192,12 @@ type engine struct {
 	t *testing.T
 }
 
-func (m *machine) tryOpen() (engine, error) {
+func (m *machine) tryOpen() (engine, error) { return m.tryOpenNode(1) }
+
+func (m *machine) tryOpenNode(node int32) (engine, error) {
 	m.mu.Lock()
 	m.epoch++
-	id := catalog.SessionID{Node: 1, Epoch: m.epoch}
+	id := catalog.SessionID{Node: node, Epoch: m.epoch}
 	m.mu.Unlock()
 	disk := vfstest.Wrap(m.disk, m.runHook)
 	bucket, err := objstore.OpenDir(disk, "objects")

@@ -56,10 +56,11 @@ type journal struct {
 	unacked     []*frame // In order.
 	taken       int      // How many of unacked have gone to writers.
 	lastPartial time.Time
-	durable     uint64   // Frames below it are acknowledged.
-	filling     *group   // Takes frames.
-	finished    []*group // Await their flush, oldest first.
-	flushing    int      // How many of finished have gone to the flusher.
+	progressed  time.Time // When a frame was last acknowledged, or the writers last left idleness.
+	durable     uint64    // Frames below it are acknowledged.
+	filling     *group    // Takes frames.
+	finished    []*group  // Await their flush, oldest first.
+	flushing    int       // How many of finished have gone to the flusher.
 	lastStarved time.Time
 	starved     int // Appends that wait for budget.
 }
@@ -143,6 +144,30 @@ func (j *journal) add(s *stream, b batch.Batch, arrived int64, room reservation)
 	return kept, f.outcome, nil
 }
 
+// probe returns the outcome of a write that is still to come, if need be of an empty frame.
+func (j *journal) probe() (*outcome, error) {
+	j.mu.Lock()
+	defer j.mu.Unlock()
+	if j.closed {
+		return nil, errClosed
+	}
+	if j.open == nil {
+		j.cutIfDue()
+		j.openFrame(wal.HeaderSize)
+	}
+	return j.open.outcome, nil
+}
+
+// stalled is how long writers have been busy with no frame acknowledged.
+func (j *journal) stalled() time.Duration {
+	j.mu.Lock()
+	defer j.mu.Unlock()
+	if j.taken == 0 {
+		return 0
+	}
+	return time.Since(j.progressed)
+}
+
 func (j *journal) openFrame(size int) {
 	f := &frame{serial: j.filling.next(), group: j.filling, outcome: &outcome{done: make(chan struct{})}}
 	start := j.chunkUsed
@@ -197,11 +222,12 @@ func (j *journal) cutIfDue() {
 	}
 }
 
-// cut ends the filling group, unless it is empty.
-func (j *journal) cut() {
+// cut ends the filling group, unless it is empty, and returns the serial that follows it.
+func (j *journal) cut() uint64 {
 	j.mu.Lock()
 	defer j.mu.Unlock()
 	j.cutLocked()
+	return j.filling.first
 }
 
 func (j *journal) cutLocked() {
@@ -238,7 +264,9 @@ func (j *journal) takeFrame() (f *frame, wait time.Duration) {
 		j.lastPartial = now
 		j.seal()
 	}
-	j.taken++
+	if j.taken++; j.taken == 1 {
+		j.progressed = time.Now()
+	}
 	return f, 0
 }
 
@@ -259,7 +287,9 @@ func (j *journal) markAcknowledged(count int) {
 	j.mu.Lock()
 	defer j.mu.Unlock()
 	j.unacked, j.taken = slices.Delete(j.unacked, 0, count), j.taken-count
-	j.durable += uint64(count)
+	if j.durable += uint64(count); count > 0 {
+		j.progressed = time.Now()
+	}
 	if len(j.finished) > 0 {
 		signal(j.flushable)
 	}

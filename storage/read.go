@@ -59,7 +59,8 @@ func (e *Engine) inspect(id catalog.StreamID, fn func(Bounds, catalog.Stream, *s
 		return nil, Bounds{}, unavailable(context.Cause(e.ctx))
 	}
 	bounds := Bounds{Start: stored.Start, End: stored.End, Epoch: view.Epoch(stored)}
-	if s != nil {
+	// State from an earlier epoch lacks what other owners have added since.
+	if s != nil && s.epoch == bounds.Epoch {
 		bounds.End = s.end.Load()
 		fn(bounds, stored, s)
 	}

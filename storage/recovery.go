@@ -22,8 +22,23 @@ type recovery struct {
 	streams map[catalog.StreamID]*stream // Those in group.
 }
 
+// recover starts again whenever another node, at the same work, has got ahead of it.
 func (e *Engine) recover(ctx context.Context, id catalog.SessionID, claim wal.Claim) error {
 	session, _ := e.meta.Catalog().Session(id)
+	for session.State != catalog.Retired {
+		from, err := session.Position, e.replay(ctx, session, claim)
+		if err == nil {
+			break
+		}
+		if session = e.latest(ctx, id); session.State != catalog.Retired && session.Position == from {
+			return err
+		}
+	}
+	return nil
+}
+
+func (e *Engine) replay(ctx context.Context, session catalog.Session, claim wal.Claim) error {
+	id := session.ID
 	r := &recovery{engine: e, session: id, pool: buffer.NewPool(int(e.journal.flushBytes)), group: &group{first: session.Position}}
 	defer r.pool.Close()
 	defer r.startGroup()

@@ -4,7 +4,6 @@ import (
 	"context"
 	"fmt"
 	"slices"
-	"time"
 
 	"github.com/picokafka/picokafka/storage/catalog"
 )
@@ -23,7 +22,7 @@ func (e *Engine) Trim(ctx context.Context, id catalog.StreamID, offset int64) (B
 	case offset <= bounds.Start:
 		return bounds, nil
 	}
-	if err := e.meta.Propose(ctx, catalog.Trim{Starts: []catalog.Start{{Stream: id, Offset: offset}}}); err != nil {
+	if err := e.meta.Propose(ctx, catalog.Trim{Starts: []catalog.Mark{{Stream: id, Offset: offset}}}); err != nil {
 		return bounds, err
 	}
 	return e.Bounds(id)
@@ -31,11 +30,11 @@ func (e *Engine) Trim(ctx context.Context, id catalog.StreamID, offset int64) (B
 
 // expire applies retention. It reads nothing but the catalog.
 func (e *Engine) expire(ctx context.Context) error {
-	view, now := e.meta.Catalog(), time.Now().UnixMilli()
-	var starts []catalog.Start
+	view, now := e.meta.Catalog(), e.meta.Now().UnixMilli()
+	var starts []catalog.Mark
 	for id, policy := range e.meta.Policies() {
 		if offset, found := policy.expiredBelow(view, id, now); found {
-			starts = append(starts, catalog.Start{Stream: id, Offset: offset})
+			starts = append(starts, catalog.Mark{Stream: id, Offset: offset})
 		}
 	}
 	for some := range slices.Chunk(starts, maxTrimsPerCommand) {

@@ -107,11 +107,18 @@ func (t *streamTable) countState(s *stream) {
 // unlock drops s if it has nothing in the tail cache.
 func (t *streamTable) unlock(s *stream) {
 	if len(s.tail) == 0 {
-		s.dropped = true
+		t.drop(s)
 		t.stateBytes.Add(-s.stateBytes)
+	}
+	s.mu.Unlock()
+}
+
+// drop takes a locked stream out of the table. Any tail it has waits to be evicted.
+func (t *streamTable) drop(s *stream) {
+	if !s.dropped {
+		s.dropped = true
 		t.mu.Lock()
 		delete(t.byID, s.id)
 		t.mu.Unlock()
 	}
-	s.mu.Unlock()
 }

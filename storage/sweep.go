@@ -2,7 +2,6 @@ package storage
 
 import (
 	"context"
-	"time"
 
 	"github.com/picokafka/picokafka/storage/catalog"
 	"github.com/picokafka/picokafka/storage/internal/dataobject"
@@ -14,7 +13,7 @@ const maxForgetsPerCommand = 1000
 // that a crash in between leaves nothing unaccounted for.
 func (e *Engine) deleteDeadObjects(ctx context.Context) error {
 	for {
-		view, diedBy := e.meta.Catalog(), time.Now().Add(-e.limits.DeleteGrace).UnixMilli()
+		view, diedBy := e.meta.Catalog(), e.meta.Now().Add(-e.limits.DeleteGrace).UnixMilli()
 		var deleted catalog.Forget
 		for id, since := range view.DeadObjects() {
 			if since > diedBy {

@@ -16,26 +16,35 @@ type chore struct {
 	run  func(context.Context) error
 }
 
-// startUpkeep runs the chores in two loops, so that a long rewrite does not
-// hold up the ones that free space. It returns what ends them and waits.
-func (e *Engine) startUpkeep() (stop func()) {
+// startChores starts all that a session does unasked, and returns what ends it
+// and waits. Upkeep has two loops, so that a long rewrite does not hold up what frees space.
+func (e *Engine) startChores() (stop func()) {
 	ctx, cancel := context.WithCancel(e.ctx)
 	sweeper := &orphanSweeper{engine: e, swept: map[catalog.SessionID]bool{}}
 	t := &tidier{engine: e, damaged: map[catalog.ObjectID]bool{}}
 	var loops sync.WaitGroup
+	loops.Go(func() { e.follow(ctx) })
+	loops.Go(func() { e.runHandOvers(ctx) })
 	loops.Go(func() {
-		e.runChores(ctx, chore{"fence check", e.checkFence}, chore{"marking progress", e.updateMark}, chore{"retention", e.expire},
-			chore{"deletion", e.deleteDeadObjects}, chore{"orphan sweep", sweeper.sweep})
+		e.runChores(ctx, chore{"marking progress", e.updateMark},
+			e.shared("retention", e.expire), e.shared("deletion", e.deleteDeadObjects), e.shared("orphan sweep", sweeper.sweep))
 	})
-	loops.Go(func() { e.runChores(ctx, chore{"compaction", t.compact}, chore{"merging", t.merge}) })
+	loops.Go(func() { e.runChores(ctx, e.shared("compaction", t.compact), e.shared("merging", t.merge)) })
 	return func() {
 		cancel()
 		loops.Wait()
 	}
 }
 
-// checkFence ends a session that was fenced while it had nothing to write.
-func (e *Engine) checkFence(context.Context) error { return e.meta.Catalog().CheckLive(e.id.Session) }
+// shared is a chore that one node does for the whole cluster.
+func (e *Engine) shared(name string, run func(context.Context) error) chore {
+	return chore{name, func(ctx context.Context) error {
+		if !e.meta.Maintains() {
+			return nil
+		}
+		return run(ctx)
+	}}
+}
 
 func (e *Engine) runChores(ctx context.Context, chores ...chore) {
 	for tick := time.Tick(e.limits.UpkeepInterval); ; {

@@ -9,7 +9,7 @@ import (
 // Watcher wakes a reader that waits for streams to grow. To miss nothing,
 // watch first, then read, then wait.
 type Watcher struct {
-	// C is signalled when a watched stream has grown or been deleted.
+	// C is signalled when a watched stream has grown, been deleted or left this node.
 	C <-chan struct{}
 
 	table *watchTable
@@ -94,6 +94,16 @@ func (e *Engine) Wake(ids ...catalog.StreamID) {
 	defer e.watchers.mu.Unlock()
 	for _, id := range ids {
 		e.watchers.wake(id)
+	}
+}
+
+func (t *watchTable) wakeIf(changed func(catalog.StreamID) bool) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	for id := range t.first {
+		if changed(id) {
+			t.wake(id)
+		}
 	}
 }
 

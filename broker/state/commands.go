@@ -21,21 +21,6 @@ type Storage struct{ Command catalog.Command }
 
 func (s Storage) apply(v *View, from catalog.Origin) error { return v.Catalog.Apply(from, s.Command) }
 
-// Announce records a node's addresses and weight. The cluster's first also
-// creates the hidden topic for groups.
-type Announce struct {
-	Node            Node
-	GroupPartitions int32
-}
-
-func (a Announce) apply(v *View, from catalog.Origin) error {
-	v.nodes[a.Node.ID] = a.Node
-	if v.groupStreams == nil {
-		v.groupStreams = v.createStreams(a.GroupPartitions, from.Session.Node)
-	}
-	return nil
-}
-
 // CreateTopic adds a topic and its streams.
 type CreateTopic struct {
 	Topic      Topic // Its exported fields.

@@ -20,6 +20,10 @@ const (
 	kindDeleteTopic
 	kindGrowTopic
 	kindSetConfig
+	kindSetOpen
+	kindSetSlots
+	kindBalanced
+	kindRemoveNode
 )
 
 // maxSharedConfigs bounds the table through which topics share equal configs.
@@ -36,12 +40,6 @@ func Encode(from catalog.Origin, cmd Command) []byte {
 func (s Storage) encode(e *codec.Encoder) {
 	e.Byte(kindStorage)
 	s.Command.Encode(e)
-}
-
-func (a Announce) encode(e *codec.Encoder) {
-	e.Byte(kindAnnounce)
-	a.Node.encode(e)
-	e.Int(int64(a.GroupPartitions))
 }
 
 func (c CreateTopic) encode(e *codec.Encoder) {
@@ -83,6 +81,14 @@ func (m *Machine) decodeCommand(d *codec.Decoder) Command {
 		return GrowTopic{ID: decodeID(d), Total: int32(d.Int())}
 	case kindSetConfig:
 		return SetConfig{ID: decodeID(d), Old: m.decodeConfig(d), New: m.decodeConfig(d)}
+	case kindSetOpen:
+		return SetOpen{Session: catalog.SessionID{Node: int32(d.Int()), Epoch: d.Int()}, Open: d.Bool()}
+	case kindSetSlots:
+		return SetSlots{Node: int32(d.Int()), Slots: int32(d.Int())}
+	case kindBalanced:
+		return Balanced{Imbalance: d.Uint()}
+	case kindRemoveNode:
+		return RemoveNode{Node: int32(d.Int())}
 	default:
 		d.Fail(fmt.Errorf("metadata command %d: %w", kind, codec.ErrVersion))
 		return nil
@@ -92,17 +98,6 @@ func (m *Machine) decodeCommand(d *codec.Decoder) Command {
 func decodeID(d *codec.Decoder) (id [16]byte) {
 	copy(id[:], d.Raw(len(id)))
 	return id
-}
-
-func (n Node) encode(e *codec.Encoder) {
-	e.Int(int64(n.ID))
-	e.Int(int64(n.Slots))
-	e.Text(n.KafkaAddress)
-	e.Text(n.HTTPAddress)
-}
-
-func decodeNode(d *codec.Decoder) Node {
-	return Node{ID: int32(d.Int()), Slots: int32(d.Int()), KafkaAddress: d.Text(), HTTPAddress: d.Text()}
 }
 
 func (t *Topic) encodeSettings(e *codec.Encoder) {

@@ -8,11 +8,12 @@ import (
 	"github.com/picokafka/picokafka/storage/codec"
 )
 
-// Machine is the metalog.Machine that builds the state. View may be called
-// from any goroutine, and the rest from one.
+// Machine is the metalog.Machine that builds the state. View and Changed may be
+// called from any goroutine, and the rest from one.
 type Machine struct {
 	working   *View
 	published atomic.Pointer[View]
+	changed   atomic.Pointer[chan struct{}]
 	configs   map[string]*topicconfig.Config
 }
 
@@ -26,8 +27,16 @@ func NewMachine() *Machine {
 // View returns the state last published.
 func (m *Machine) View() *View { return m.published.Load() }
 
+// Changed returns a channel that is closed once a newer state is published.
+func (m *Machine) Changed() <-chan struct{} { return *m.changed.Load() }
+
 // Publish implements metalog.Machine.
-func (m *Machine) Publish() { m.published.Store(m.working.clone()) }
+func (m *Machine) Publish() {
+	m.published.Store(m.working.clone())
+	if waited := m.changed.Swap(new(make(chan struct{}))); waited != nil {
+		close(*waited)
+	}
+}
 
 // Apply implements metalog.Machine.
 func (m *Machine) Apply(command []byte) error {

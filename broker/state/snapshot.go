@@ -18,6 +18,7 @@ const (
 	itemNode
 	itemGroupStreams
 	itemTopic
+	itemImbalance
 )
 
 const pageBytes = 256 << 10
@@ -55,6 +56,7 @@ func (v *View) save(w io.Writer) error {
 	for _, node := range v.Nodes() {
 		node.encode(pages.item(itemNode))
 	}
+	pages.item(itemImbalance).Uint(v.imbalance)
 	if v.groupStreams != nil {
 		encodeStreams(pages.item(itemGroupStreams), v.groupStreams)
 	}
@@ -100,6 +102,8 @@ func (m *Machine) loadItem(d *codec.Decoder) {
 	case itemNode:
 		node := decodeNode(d)
 		v.nodes[node.ID] = node
+	case itemImbalance:
+		v.imbalance = d.Uint()
 	case itemGroupStreams:
 		v.groupStreams = decodeStreams(d)
 	case itemTopic:

@@ -15,7 +15,6 @@ import (
 	"errors"
 	"iter"
 	"maps"
-	"slices"
 	"strings"
 
 	"github.com/tidwall/btree"
@@ -29,6 +28,8 @@ var (
 	ErrTopicExists       = errors.New("topic already exists")
 	ErrNoTopic           = errors.New("no such topic")
 	ErrInvalidPartitions = errors.New("invalid number of partitions")
+	ErrNoNode            = errors.New("no such node")
+	ErrNodeInUse         = errors.New("the node is still in use")
 )
 
 // Topic is a named list of streams.
@@ -50,19 +51,12 @@ func (t *Topic) Partitions() int32 { return int32(len(t.streams)) }
 // Streams returns the partitions' streams, which the caller must not change.
 func (t *Topic) Streams() []catalog.StreamID { return t.streams }
 
-// Node is how clients reach a node, and how much it is to be given.
-type Node struct {
-	ID           int32
-	Slots        int32
-	KafkaAddress string // Empty if it does not serve Kafka.
-	HTTPAddress  string
-}
-
 // View is the state after some command.
 type View struct {
 	Catalog *catalog.Catalog
 
 	nodes        map[int32]Node
+	imbalance    uint64 // See Imbalance.
 	groupStreams []catalog.StreamID
 	byID         *btree.BTreeG[*Topic]
 	byPath       *btree.BTreeG[*Topic]
@@ -91,7 +85,7 @@ func newView() *View {
 
 func (v *View) clone() *View {
 	return &View{
-		Catalog: v.Catalog.Clone(), nodes: maps.Clone(v.nodes), groupStreams: v.groupStreams,
+		Catalog: v.Catalog.Clone(), nodes: maps.Clone(v.nodes), imbalance: v.imbalance, groupStreams: v.groupStreams,
 		byID: v.byID.Copy(), byPath: v.byPath.Copy(), byName: v.byName.Copy(), listing: v.listing.Copy(),
 	}
 }
@@ -131,15 +125,6 @@ func (v *View) KafkaTopics(limit int) (topics []*Topic, omitted int) {
 	return topics, v.listing.Len() - len(topics)
 }
 
-// Nodes returns the nodes in order of id.
-func (v *View) Nodes() []Node {
-	nodes := make([]Node, 0, len(v.nodes))
-	for _, id := range slices.Sorted(maps.Keys(v.nodes)) {
-		nodes = append(nodes, v.nodes[id])
-	}
-	return nodes
-}
-
 // GroupStreams returns the partitions of the hidden topic that holds consumer
 // groups, which the caller must not change.
 func (v *View) GroupStreams() []catalog.StreamID { return v.groupStreams }
@@ -161,25 +146,4 @@ func (v *View) remove(t *Topic) {
 		v.byName.Delete(t)
 		v.listing.Delete(t)
 	}
-}
-
-// createStreams gives each new stream to the node with the fewest for its
-// slots, or to fallback if no live node has any slots.
-func (v *View) createStreams(count, fallback int32) []catalog.StreamID {
-	nodes := v.Nodes()
-	streams := make([]catalog.StreamID, count)
-	for i := range streams {
-		best, bestStreams := Node{ID: fallback}, int64(0)
-		for _, node := range nodes {
-			load, _ := v.Catalog.Node(node.ID)
-			if node.Slots == 0 || v.Catalog.CheckLive(catalog.SessionID{Node: node.ID, Epoch: load.Epoch}) != nil {
-				continue
-			}
-			if best.Slots == 0 || (load.Streams+1)*int64(best.Slots) < (bestStreams+1)*int64(node.Slots) {
-				best, bestStreams = node, load.Streams
-			}
-		}
-		streams[i] = v.Catalog.CreateStream(best.ID)
-	}
-	return streams
 }

@@ -17,7 +17,10 @@ type serveFlags struct {
 	NodeID    int32  `group:"Identity" default:"1" help:"This node's id. Kafka clients see it as the broker id."`
 	NodeEpoch int64  `group:"Identity" placeholder:"N" help:"Fencing token, which must rise at each start. By default the time in milliseconds."`
 	ClusterID string `group:"Identity" default:"picomq" help:"The cluster id that Kafka clients see."`
-	Slots     int32  `group:"Identity" default:"1" help:"This node's weight when new partitions are placed."`
+	Slots     int32  `group:"Identity" default:"1" help:"This node's weight: its share of the cluster's partitions. 0 takes none."`
+
+	HeartbeatIntervalSec seconds `group:"Cluster" default:"1" help:"How often the node tells its peers that it is alive."`
+	NodeTimeoutSec       seconds `group:"Cluster" default:"4" help:"How long a node may be silent before its peers take its partitions."`
 
 	Listen              string  `group:"Listeners" default:"127.0.0.1:4437" help:"Where streams are served over HTTP."`
 	HTTPAddress         string  `group:"Listeners" name:"http-address" placeholder:"URL" help:"The URL at which clients reach this node. By default that of --listen."`
@@ -29,7 +32,7 @@ type serveFlags struct {
 	Backlog             int     `group:"Listeners" default:"1024" help:"Connections that may wait to be accepted, on each listener."`
 	InsecureAllowRemote bool    `group:"Listeners" help:"Allow listeners beyond loopback, although nothing authenticates clients."`
 	ShutdownDrainSec    seconds `group:"Listeners" default:"0" help:"How long /ready fails before the listeners close at a stop."`
-	ShutdownTimeoutSec  seconds `group:"Listeners" default:"10" help:"How long a stop waits for requests in flight, and again for the last flush."`
+	ShutdownTimeoutSec  seconds `group:"Listeners" default:"10" help:"How long a stop waits for each of its hand-over, requests in flight and the last flush."`
 
 	MetaURL string `group:"Storage" name:"meta-url" default:"sqlite:./data/meta.db" help:"The metadata database: sqlite:PATH, sqlite::memory: or postgres://USER@HOST/DATABASE."`
 	Storage string `group:"Storage" default:"-2@file://./objects" help:"The bucket for data: file://DIR, s3://BUCKET or mem://."`
@@ -57,7 +60,7 @@ type serveFlags struct {
 
 const (
 	maxClusterIDBytes = 255
-	maxSlots          = 1 << 16
+	maxHeartbeatSec   = 600
 	maxCacheBytes     = 1 << 40
 	minRequestBytes   = 1 << 10
 	minPeriodSec      = 0.01
@@ -70,7 +73,9 @@ func (f *serveFlags) check() error {
 		within("--node-id", f.NodeID, 0, math.MaxInt32),
 		within("--node-epoch", f.NodeEpoch, 0, math.MaxInt64-1),
 		within("the length of --cluster-id", len(f.ClusterID), 1, maxClusterIDBytes),
-		within("--slots", f.Slots, 1, maxSlots),
+		within("--slots", f.Slots, 0, broker.MaxSlots),
+		within("--heartbeat-interval-sec", f.HeartbeatIntervalSec, minPeriodSec, maxHeartbeatSec),
+		within("--node-timeout-sec, which must exceed --heartbeat-interval-sec,", f.NodeTimeoutSec, f.HeartbeatIntervalSec+minPeriodSec, seconds(maxWait.Seconds())),
 		within("--backlog", f.Backlog, 1, math.MaxInt32),
 		within("--shutdown-drain-sec", f.ShutdownDrainSec, 0, seconds(maxWait.Seconds())),
 		within("--shutdown-timeout-sec", f.ShutdownTimeoutSec, 0, seconds(maxWait.Seconds())),

@@ -68,6 +68,7 @@ func startNode(ctx context.Context, f *serveFlags, disk vfs.FS, logger *slog.Log
 			DefaultPartitions: f.DefaultPartitions, ListLimit: f.KafkaListLimit,
 		},
 		Node: n.self, Epoch: f.NodeEpoch, DB: db, Bucket: bucket, WAL: wals, Limits: f.limits(), Logger: logger,
+		HeartbeatInterval: f.HeartbeatIntervalSec.duration(), NodeTimeout: f.NodeTimeoutSec.duration(),
 	})
 	if err != nil {
 		return nil, err
@@ -118,9 +119,7 @@ func (n *node) serve(ctx context.Context) error {
 	var err error
 	select {
 	case <-ctx.Done():
-		n.logger.Info("stopping")
-		n.serving.Store(false)
-		time.Sleep(f.ShutdownDrainSec.duration())
+		n.leave(ctx)
 	case err = <-failed:
 	case <-n.broker.Done():
 		err = n.broker.Err()
@@ -140,6 +139,19 @@ func (n *node) serve(ctx context.Context) error {
 	coordinator.Close()
 	n.withTimeout(ctx, func(ctx context.Context) { err = cmp.Or(err, n.broker.Close(ctx)) })
 	return cmp.Or(err, n.release())
+}
+
+// leave gives the node's streams to its peers, and load balancers time to notice, while it still serves.
+func (n *node) leave(ctx context.Context) {
+	n.logger.Info("stopping")
+	n.serving.Store(false)
+	drained := time.After(n.flags.ShutdownDrainSec.duration())
+	n.withTimeout(ctx, func(ctx context.Context) {
+		if err := n.broker.Leave(ctx); err != nil {
+			n.logger.Warn("could not hand over every stream, so peers will take the rest", "err", err)
+		}
+	})
+	<-drained
 }
 
 func (n *node) withTimeout(ctx context.Context, step func(context.Context)) {

@@ -4,6 +4,8 @@
 // Invariants:
 //   - Apply does no I/O and reads no clock. A rejected command changes nothing.
 //   - Only a live session changes anything, and a node has at most one.
+//   - A stream changes owner only when all of it is in data objects, and its
+//     epoch then rises.
 //   - A stream's extents are contiguous from its Start, which never falls, to its End.
 //   - An object is dead exactly when no extent and no checkpoint points to it,
 //     and never comes back to life.
@@ -78,6 +80,7 @@ type Node struct {
 	Epoch    int64 // Of its newest session.
 	Restarts int32
 	Streams  int64
+	Open     bool // Its live session takes streams.
 }
 
 // Span is a run of bytes in an object, with their checksum.
@@ -160,6 +163,7 @@ type Catalog struct {
 	extents    *btree.BTreeG[Extent] // By stream, then end.
 	objects    *btree.Map[ObjectID, Object]
 	dead       *btree.Map[ObjectID, int64] // When each died.
+	moves      *btree.Map[StreamID, int32] // Where each pending stream is to go.
 }
 
 // New returns an empty catalog.
@@ -178,6 +182,7 @@ func New() *Catalog {
 		}, unlocked),
 		objects: new(btree.Map[ObjectID, Object]),
 		dead:    new(btree.Map[ObjectID, int64]),
+		moves:   new(btree.Map[StreamID, int32]),
 	}
 }
 
@@ -186,7 +191,7 @@ func (c *Catalog) Clone() *Catalog {
 	clone := *c
 	clone.nodes = maps.Clone(c.nodes)
 	clone.sessions, clone.streams, clone.extents = c.sessions.Copy(), c.streams.Copy(), c.extents.Copy()
-	clone.objects, clone.dead = c.objects.Copy(), c.dead.Copy()
+	clone.objects, clone.dead, clone.moves = c.objects.Copy(), c.dead.Copy(), c.moves.Copy()
 	return &clone
 }
 
@@ -195,6 +200,9 @@ func (c *Catalog) Node(id int32) (Node, bool) {
 	node, ok := c.nodes[id]
 	return node, ok
 }
+
+// Nodes yields every node that has ever registered, in no order.
+func (c *Catalog) Nodes() iter.Seq2[int32, Node] { return maps.All(c.nodes) }
 
 // Session looks a session up.
 func (c *Catalog) Session(id SessionID) (Session, bool) { return c.sessions.Get(Session{ID: id}) }
@@ -248,3 +256,6 @@ func (c *Catalog) IsDead(id ObjectID) bool {
 
 // StreamCount is the number of streams.
 func (c *Catalog) StreamCount() int { return c.streams.Len() }
+
+// DeletedStreams counts the streams that have ever been deleted.
+func (c *Catalog) DeletedStreams() uint64 { return uint64(c.nextStream) - 1 - uint64(c.streams.Len()) }

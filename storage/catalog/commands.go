@@ -39,12 +39,10 @@ func (r Register) apply(c *Catalog, from Origin) error {
 		if id.Epoch <= node.Epoch {
 			return fmt.Errorf("node %d has already run at epoch %d, so epoch %d is too low: %w", id.Node, node.Epoch, id.Epoch, ErrFenced)
 		}
-		previous, _ := c.Session(SessionID{id.Node, node.Epoch})
-		previous.State = max(previous.State, Fenced)
-		c.sessions.Set(previous)
+		c.end(SessionID{id.Node, node.Epoch}, Fenced)
 		node.Restarts++
 	}
-	node.Epoch = id.Epoch
+	node.Epoch, node.Open = id.Epoch, false
 	c.nodes[id.Node] = node
 	c.sessions.Set(Session{ID: id, Number: uint64(c.sessions.Len()) + 1, WAL: r.WAL})
 	return nil
@@ -57,12 +55,10 @@ type Retire struct {
 }
 
 func (r Retire) apply(c *Catalog, from Origin) error {
-	session, err := c.walAt(r.Session, r.Position, from)
-	if err != nil {
+	if _, err := c.walAt(r.Session, r.Position, from); err != nil {
 		return err
 	}
-	session.State = Retired
-	c.sessions.Set(session)
+	c.end(r.Session, Retired)
 	return nil
 }
 
@@ -119,14 +115,9 @@ func (f Flush) apply(c *Catalog, from Origin) error {
 	return nil
 }
 
-// Trim raises streams' start offsets. It passes over deleted streams.
-type Trim struct{ Starts []Start }
-
-// Start is a stream's new start, which must not exceed its durable end.
-type Start struct {
-	Stream StreamID
-	Offset int64
-}
+// Trim raises streams' start offsets, which must not exceed their durable ends.
+// It passes over deleted streams.
+type Trim struct{ Starts []Mark }
 
 func (t Trim) apply(c *Catalog, from Origin) error {
 	for _, start := range t.Starts {

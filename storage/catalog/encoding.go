@@ -14,6 +14,9 @@ const (
 	kindForget
 	kindTrim
 	kindRewrite
+	kindFence
+	kindMove
+	kindHandOver
 )
 
 // DecodeCommand reads what Command.Encode wrote. On failure d holds the error.
@@ -28,9 +31,15 @@ func DecodeCommand(d *codec.Decoder) Command {
 	case kindForget:
 		return Forget{Objects: decodeList(d, func(d *codec.Decoder) ObjectID { return ObjectID(d.Uint()) })}
 	case kindTrim:
-		return Trim{Starts: decodeList(d, func(d *codec.Decoder) Start { return Start{StreamID(d.Uint()), d.Int()} })}
+		return Trim{Starts: decodeList(d, decodeMark)}
 	case kindRewrite:
 		return decodeRewrite(d)
+	case kindFence:
+		return Fence{Session: decodeSessionID(d)}
+	case kindMove:
+		return Move{From: int32(d.Int()), Streams: decodeList(d, decodeDestination)}
+	case kindHandOver:
+		return HandOver{Ends: decodeList(d, decodeMark)}
 	default:
 		d.Fail(fmt.Errorf("catalog command %d: %w", kind, codec.ErrVersion))
 		return nil
@@ -68,10 +77,42 @@ func (f Forget) Encode(e *codec.Encoder) {
 // Encode implements Command.
 func (t Trim) Encode(e *codec.Encoder) {
 	e.Byte(kindTrim)
-	encodeList(e, t.Starts, func(start Start, e *codec.Encoder) {
-		e.Uint(uint64(start.Stream))
-		e.Int(start.Offset)
-	})
+	encodeList(e, t.Starts, Mark.encode)
+}
+
+// Encode implements Command.
+func (f Fence) Encode(e *codec.Encoder) {
+	e.Byte(kindFence)
+	f.Session.Encode(e)
+}
+
+// Encode implements Command.
+func (m Move) Encode(e *codec.Encoder) {
+	e.Byte(kindMove)
+	e.Int(int64(m.From))
+	encodeList(e, m.Streams, Destination.encode)
+}
+
+// Encode implements Command.
+func (h HandOver) Encode(e *codec.Encoder) {
+	e.Byte(kindHandOver)
+	encodeList(e, h.Ends, Mark.encode)
+}
+
+func (m Mark) encode(e *codec.Encoder) {
+	e.Uint(uint64(m.Stream))
+	e.Int(m.Offset)
+}
+
+func decodeMark(d *codec.Decoder) Mark { return Mark{StreamID(d.Uint()), d.Int()} }
+
+func (to Destination) encode(e *codec.Encoder) {
+	e.Uint(uint64(to.Stream))
+	e.Int(int64(to.Node))
+}
+
+func decodeDestination(d *codec.Decoder) Destination {
+	return Destination{StreamID(d.Uint()), int32(d.Int())}
 }
 
 // Encode implements Command.

@@ -17,6 +17,7 @@ const (
 	itemExtent
 	itemObject
 	itemDead
+	itemMove
 )
 
 // Save writes the catalog as small items, each to the encoder that next returns.
@@ -49,6 +50,9 @@ func (c *Catalog) Save(next func() *codec.Encoder) {
 		e.Uint(uint64(id))
 		e.Int(since)
 	}
+	for id, to := range c.moves.Scan {
+		Destination{id, to}.encode(item(itemMove))
+	}
 }
 
 // Load adds one item that Save wrote. On failure d holds the error.
@@ -58,7 +62,7 @@ func (c *Catalog) Load(d *codec.Decoder) {
 		c.nextStream, c.nextObject = StreamID(d.Uint()), ObjectID(d.Uint())
 	case itemNode:
 		id := int32(d.Int())
-		c.nodes[id] = Node{Epoch: d.Int(), Restarts: int32(d.Int()), Streams: d.Int()}
+		c.nodes[id] = Node{Epoch: d.Int(), Restarts: int32(d.Int()), Streams: d.Int(), Open: d.Bool()}
 	case itemSession:
 		c.sessions.Load(Session{
 			ID: decodeSessionID(d), Number: d.Uint(), State: SessionState(d.Byte()), WAL: d.Text(), Position: d.Uint(), Rewritten: d.Uint(),
@@ -78,6 +82,9 @@ func (c *Catalog) Load(d *codec.Decoder) {
 		})
 	case itemDead:
 		c.dead.Load(ObjectID(d.Uint()), d.Int())
+	case itemMove:
+		to := decodeDestination(d)
+		c.moves.Load(to.Stream, to.Node)
 	default:
 		d.Fail(fmt.Errorf("catalog snapshot item %d: %w", kind, codec.ErrVersion))
 	}
@@ -88,6 +95,7 @@ func (n Node) encode(e *codec.Encoder, id int32) {
 	e.Int(n.Epoch)
 	e.Int(int64(n.Restarts))
 	e.Int(n.Streams)
+	e.Bool(n.Open)
 }
 
 func (s Session) encode(e *codec.Encoder) {

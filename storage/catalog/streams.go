@@ -18,6 +18,7 @@ func (c *Catalog) DeleteStream(id StreamID, now int64) {
 	c.trim(id, &stream, stream.End, now)
 	c.moveCheckpoint(&stream, Checkpoint{}, now)
 	c.countStreams(stream.Owner, -1)
+	c.moves.Delete(id)
 }
 
 func (c *Catalog) countStreams(owner int32, change int64) {

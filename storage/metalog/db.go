@@ -3,6 +3,7 @@ package metalog
 import (
 	"context"
 	"crypto/rand"
+	"time"
 )
 
 // ID is a random name for a cluster, a writer, a row or a snapshot.
@@ -84,4 +85,19 @@ type SharedDB interface {
 	// Listen calls changed after appends, until ctx ends or the connection
 	// fails, and returns why. It may miss some. changed does not block.
 	Listen(ctx context.Context, changed func()) error
+	// Beat stores a heartbeat outside the log, on a connection of its own. It
+	// returns the latest of each other session, and the database's time.
+	// Heartbeats need not be durable, and one an hour old may be dropped.
+	Beat(ctx context.Context, own Heartbeat) (others []Heartbeat, now time.Time, err error)
+}
+
+// Heartbeat is a sign of life from one run of a node.
+type Heartbeat struct {
+	Node  int32
+	Epoch int64
+	Count int64 // Differs from that of the one before.
+	// Timeout is the least silence after which the node expects to be fenced.
+	Timeout time.Duration
+	// Stalled says that the node cannot write to its storage.
+	Stalled bool
 }

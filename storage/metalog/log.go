@@ -114,6 +114,7 @@ type Log struct {
 	wake     chan struct{} // Asks the follower to read.
 	nextRead atomic.Pointer[read]
 	applied  atomic.Uint64
+	tally    snapshotTally
 
 	// Only the follower touches these.
 	machine  Machine

@@ -3,7 +3,9 @@ package metalog
 import (
 	"context"
 	"io"
+	"sync"
 	"sync/atomic"
+	"time"
 )
 
 const (
@@ -56,10 +58,45 @@ func (l *Log) snapshotIfDue() {
 	l.workers.Go(func() {
 		defer l.schedule.writing.Store(false)
 		// The chunks of a failed snapshot go when the next one is committed.
-		if err := w.run(header, writeState); err != nil && l.Err() == nil {
+		began := time.Now()
+		err := w.run(header, writeState)
+		if err != nil && l.Err() == nil {
 			l.logger.Error("metadata snapshot failed", "index", w.snapshot.Index, "err", err)
 		}
+		l.tally.add(w.snapshot, began, err)
 	})
+}
+
+// SnapshotStats describe the snapshots that one Log has written.
+type SnapshotStats struct {
+	Taken, Failed int64
+	// The rest are of the last one taken.
+	Index    uint64
+	Bytes    int64
+	Duration time.Duration
+	At       time.Time
+}
+
+type snapshotTally struct {
+	mu    sync.Mutex
+	stats SnapshotStats
+}
+
+func (t *snapshotTally) add(s Snapshot, began time.Time, err error) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	if err != nil {
+		t.stats.Failed++
+		return
+	}
+	t.stats = SnapshotStats{Taken: t.stats.Taken + 1, Failed: t.stats.Failed, Index: s.Index, Bytes: s.Bytes, Duration: time.Since(began), At: time.Now()}
+}
+
+// Snapshots describes those that this Log has written since it was opened.
+func (l *Log) Snapshots() SnapshotStats {
+	l.tally.mu.Lock()
+	defer l.tally.mu.Unlock()
+	return l.tally.stats
 }
 
 // snapshotWriter cuts one snapshot into chunks. It retries each in place, so

@@ -23,12 +23,16 @@ import (
 	"github.com/picokafka/picokafka/storage/internal/pgconnect"
 )
 
-// maxConns is one each for appending, following and snapshots. Listen makes its own.
-const maxConns = 3
+const (
+	// maxConns is one each for appending, following and snapshots. Listen makes its own.
+	maxConns = 3
+	// maxBeatConns leaves room beside attempts to connect that hang. One is in use.
+	maxBeatConns = 3
+)
 
 // DB is a metalog.SharedDB.
 type DB struct {
-	pool *pgconnect.Pool
+	pool, beats *pgconnect.Pool
 	// failed counts the writes that returned an error, and settled is how many
 	// of them a later commit is known to cover.
 	failed, settled atomic.Uint64
@@ -38,12 +42,15 @@ type DB struct {
 // the tables if need be.
 func Open(ctx context.Context, url string) (*DB, error) {
 	pool, err := pgconnect.New(url, pgconnect.Options{MaxConns: maxConns, SynchronousCommit: "on"})
+	db := &DB{pool: pool}
+	if err == nil {
+		db.beats, err = pgconnect.New(url, pgconnect.Options{MaxConns: maxBeatConns, SynchronousCommit: "off"})
+	}
 	if err != nil {
 		return nil, fmt.Errorf("metadata database: %w", err)
 	}
-	db := &DB{pool: pool}
 	if err := db.prepareSchema(ctx); err != nil {
-		pool.Close()
+		_ = db.Close()
 		return nil, fmt.Errorf("metadata database %s: %w", db, err)
 	}
 	return db, nil
@@ -55,6 +62,7 @@ func (db *DB) String() string { return db.pool.String() }
 // Close waits for the calls under way, and disconnects. Listen ends with its context.
 func (db *DB) Close() error {
 	db.pool.Close()
+	db.beats.Close()
 	return nil
 }
 

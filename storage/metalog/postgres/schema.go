@@ -50,6 +50,15 @@ CREATE TABLE pico_chunks (
 	data         bytea NOT NULL,
 	PRIMARY KEY (snapshot_idx, snapshot_id, number)
 );
+CREATE UNLOGGED TABLE pico_heartbeats (
+	node       integer,
+	epoch      bigint,
+	count      bigint NOT NULL,
+	timeout_ms bigint NOT NULL,
+	stalled    boolean NOT NULL,
+	at         timestamptz NOT NULL,
+	PRIMARY KEY (node, epoch)
+);
 INSERT INTO pico_format (sealed) VALUES (decode('%x', 'hex'));
 INSERT INTO pico_head (idx, id) VALUES (0, '%x');
 INSERT INTO pico_snapshot (idx, id, bytes) VALUES (0, '%x', 0)`

@@ -1,4 +1,4 @@
-package objwal
+package objwal_test
 
 import (
 	"context"
@@ -14,6 +14,7 @@ import (
 	"github.com/picokafka/picokafka/storage/batch"
 	"github.com/picokafka/picokafka/storage/objstore/storetest"
 	"github.com/picokafka/picokafka/storage/wal"
+	"github.com/picokafka/picokafka/storage/wal/objwal"
 )
 
 // flaky gives one request in twelve a fault.
@@ -36,8 +37,8 @@ func TestAcknowledgedRecordsSurviveFaultsAndTakeovers(t *testing.T) {
 	for seed := range uint64(4) {
 		t.Run(fmt.Sprint("seed ", seed), func(t *testing.T) {
 			cfg := brokertest.Config(t)
-			faulty := storetest.Wrap(newBucket(t), flaky(seed))
-			cfg.WAL = New(faulty, Config{Tuning: wal.Tuning{MaxFrameBytes: 200, MaxInflight: 8, FramesPerFlush: 20}})
+			faulty := storetest.Wrap(cfg.Bucket, flaky(seed))
+			cfg.WAL = objwal.New(faulty, objwal.Config{Tuning: wal.Tuning{MaxFrameBytes: 200, MaxInflight: 8, FramesPerFlush: 20}})
 			h := history{acknowledged: map[int64]string{}}
 			var zombies sync.WaitGroup
 			for generation := range 3 {
@@ -65,12 +66,12 @@ func openBroker(t *testing.T, cfg broker.Config) (*broker.Broker, broker.Partiti
 	for retries := 0; err != nil && retries < 3; retries++ {
 		b, err = broker.Open(t.Context(), cfg)
 	}
-	must(t, err)
+	objwal.Must(t, err)
 	t.Cleanup(func() { _ = b.Close(t.Context()) }) // The context has ended, so it only lets go.
 	topic, err := b.TopicOrCreate(t.Context(), "topic")
-	must(t, err)
+	objwal.Must(t, err)
 	partition, err := b.Partition(topic, 0)
-	must(t, err)
+	objwal.Must(t, err)
 	return b, partition
 }
 
@@ -111,15 +112,15 @@ func (h *history) produce(ctx context.Context, partition broker.Partition, gener
 
 func (h *history) check(t *testing.T, partition broker.Partition) {
 	bounds, err := partition.Bounds()
-	must(t, err)
+	objwal.Must(t, err)
 	offsets := map[string]int64{}
 	for offset := range bounds.End {
 		var records storage.Records
 		_, err := partition.Read(t.Context(), offset, storage.ReadLimit{AtLeastOne: true}, &records)
-		must(t, err)
+		objwal.Must(t, err)
 		b, _, err := batch.Next(records.Slices[0])
-		must(t, err)
-		must(t, b.Each(func(record batch.Record) bool {
+		objwal.Must(t, err)
+		objwal.Must(t, b.Each(func(record batch.Record) bool {
 			if _, twice := offsets[string(record.Value)]; twice {
 				t.Errorf("%s is stored twice", record.Value)
 			}

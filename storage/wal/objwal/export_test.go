@@ -1,0 +1,4 @@
+package objwal
+
+// Must is for the tests outside the package.
+var Must = must
