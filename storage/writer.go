@@ -13,13 +13,14 @@ import (
 // group commit.
 func (e *Engine) runWriters() {
 	var writers sync.WaitGroup
-	var taking, acknowledging sync.Mutex
+	var acknowledging sync.Mutex
+	taking := make(chan struct{}, 1) // Held for long, which a fake clock cannot see through a mutex.
 	for range e.journal.tuning.MaxInflight {
 		writers.Go(func() {
 			for {
-				taking.Lock()
+				taking <- struct{}{}
 				f := e.awaitFrame()
-				taking.Unlock()
+				<-taking
 				if f == nil || !e.write(f) {
 					return
 				}
