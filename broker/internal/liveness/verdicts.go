@@ -59,13 +59,14 @@ func (j *judge) observe(r round, sessions []catalog.Session) map[catalog.Session
 		beat := beats[session.ID]
 		timeout := max(j.timeout, beat.Timeout)
 		switch {
-		case !known, beat.Count != h.last.Count && session.State == catalog.Live:
-			h.silent = 0
-		case r.unbroken:
-			h.silent += r.elapsed
-		default:
+		case !known:
+		case !r.unbroken:
 			// The database may have been down for all, and others may take longer to reconnect.
 			h.silent = -timeout
+		case beat.Count != h.last.Count && session.State == catalog.Live:
+			h.silent = 0
+		default:
+			h.silent += r.elapsed
 		}
 		if h.stalled += r.elapsed; !h.last.Stalled || !beat.Stalled || !r.unbroken || !r.storageWorks {
 			h.stalled = 0
