@@ -86,7 +86,7 @@ func TestIdleLogLeavesAnUnsharedDatabaseAlone(t *testing.T) {
 // notifying is a SharedDB whose listener is told of a change by nil, and loses
 // its connection by an error.
 type notifying struct {
-	metalog.DB
+	metalog.SharedDB
 	events chan error
 }
 
@@ -106,7 +106,7 @@ func (n notifying) Listen(ctx context.Context, changed func()) error {
 
 func TestSharedDatabaseIsFollowedByNotificationAndPoll(t *testing.T) {
 	inBubble(t, func(t *testing.T, db metalog.DB) {
-		shared := notifying{db, make(chan error)}
+		shared := notifying{metalogtest.NewHub(db).Connect(), make(chan error)}
 		reader := node{t: t, ledger: new(metalogtest.Ledger)}
 		open(t, metalog.Config{DB: shared, Machine: reader.ledger, PollInterval: time.Hour})
 		writer := start(t, metalog.Config{DB: db})
