@@ -18,7 +18,8 @@ var pom []byte
 // Tool is the main class behind one of Kafka's shell scripts.
 type Tool string
 
-// The console tools and servers, named after their scripts. All but MirrorMaker are in KafkaBundle.
+// The console tools and servers, named after their scripts. ConnectDistributed and MirrorMaker are in
+// ConnectBundle, and the others in KafkaBundle.
 const (
 	BrokerAPIVersions  Tool = "org.apache.kafka.tools.BrokerApiVersionsCommand"
 	Cluster            Tool = "org.apache.kafka.tools.ClusterTool"
@@ -44,19 +45,16 @@ var shortLivedJVM = []string{"-Xmx512m", "-XX:+UseSerialGC", "-XX:TieredStopAtLe
 // Bundle is a program with its dependencies: a profile of pom.xml, which pins the versions.
 type Bundle string
 
-// The bundles. The last two are plugins for Connect.
+// The bundles.
 const (
-	KafkaBundle          Bundle = "kafka" // The broker, the client, the console tools and Connect.
-	StreamsBundle        Bundle = "streams"
-	MirrorMakerBundle    Bundle = "mirror-maker"
-	FileConnectorsBundle Bundle = "file-connectors"
-	DebeziumBundle       Bundle = "debezium"
+	KafkaBundle    Bundle = "kafka"    // The broker, the client and the console tools.
+	StreamsBundle  Bundle = "streams"  // The Streams library.
+	ConnectBundle  Bundle = "connect"  // Connect, with the file connectors and MirrorMaker 2.
+	DebeziumBundle Bundle = "debezium" // Debezium's Postgres connector, a plugin for Connect.
 )
 
 // Bundles returns every bundle.
-func Bundles() []Bundle {
-	return []Bundle{KafkaBundle, StreamsBundle, MirrorMakerBundle, FileConnectorsBundle, DebeziumBundle}
-}
+func Bundles() []Bundle { return []Bundle{KafkaBundle, StreamsBundle, ConnectBundle, DebeziumBundle} }
 
 // Jars is the folder that holds a bundle.
 type Jars string

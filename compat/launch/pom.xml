@@ -9,8 +9,8 @@
 
   <properties>
     <kafka.version>4.4.0</kafka.version>
-    <mirror-maker.version>4.3.2</mirror-maker.version>
-    <file-connectors.version>4.3.1</file-connectors.version>
+    <!-- MirrorMaker and the file connectors use Connect's internals, so the three share a version. -->
+    <connect.version>4.3.1</connect.version>
     <debezium.version>3.7.1.Final</debezium.version>
     <!-- Kafka brings no logger of its own; slf4j-simple writes to standard error. -->
     <slf4j.version>1.7.36</slf4j.version>
@@ -25,7 +25,6 @@
           <artifactId>kafka_2.13</artifactId>
           <version>${kafka.version}</version>
         </dependency>
-        <!-- This brings Connect too. -->
         <dependency>
           <groupId>org.apache.kafka</groupId>
           <artifactId>kafka-tools</artifactId>
@@ -56,12 +55,22 @@
     </profile>
 
     <profile>
-      <id>mirror-maker</id>
+      <id>connect</id>
       <dependencies>
         <dependency>
           <groupId>org.apache.kafka</groupId>
+          <artifactId>connect-runtime</artifactId>
+          <version>${connect.version}</version>
+        </dependency>
+        <dependency>
+          <groupId>org.apache.kafka</groupId>
+          <artifactId>connect-file</artifactId>
+          <version>${connect.version}</version>
+        </dependency>
+        <dependency>
+          <groupId>org.apache.kafka</groupId>
           <artifactId>connect-mirror</artifactId>
-          <version>${mirror-maker.version}</version>
+          <version>${connect.version}</version>
         </dependency>
         <dependency>
           <groupId>org.slf4j</groupId>
@@ -71,24 +80,7 @@
       </dependencies>
     </profile>
 
-    <!-- The rest are Connect plugins, which get Kafka's classes and the logger from the worker. -->
-    <profile>
-      <id>file-connectors</id>
-      <dependencies>
-        <dependency>
-          <groupId>org.apache.kafka</groupId>
-          <artifactId>connect-file</artifactId>
-          <version>${file-connectors.version}</version>
-          <exclusions>
-            <exclusion>
-              <groupId>*</groupId>
-              <artifactId>*</artifactId>
-            </exclusion>
-          </exclusions>
-        </dependency>
-      </dependencies>
-    </profile>
-
+    <!-- A plugin, which gets Kafka's classes and the logger from the Connect worker. -->
     <profile>
       <id>debezium</id>
       <dependencies>
