@@ -2,6 +2,7 @@
 
 GOLANGCI_LINT_VERSION := v2.15.0
 GOLANGCI_LINT := .tools/golangci-lint-$(GOLANGCI_LINT_VERSION)/golangci-lint
+TEST_FULL := go test -race -tags realtools -timeout 20m
 
 .PHONY: build run cluster test test-full lint bench
 
@@ -21,14 +22,16 @@ cluster: build
 test: build
 	CGO_ENABLED=0 go test ./...
 
-# Everything again under the race detector, the broker that compat/ starts included,
-# and with the suites that need Postgres, MinIO, kcat, curl and the Java tools.
+# Everything again under the race detector, and with the suites that need Postgres, MinIO and real clients.
+# The packages under compat/ run one at a time: each fills a small machine, and clients have timeouts of their own.
 test-full:
 	go build -race ./...
-	go test -race -tags realtools -timeout 15m ./...
+	$(TEST_FULL) $$(go list -tags realtools ./... | grep -v /compat)
+	$(TEST_FULL) -p 1 ./compat/...
 
 lint: $(GOLANGCI_LINT)
 	$(GOLANGCI_LINT) run ./...
+	cd compat/clients/drivers/golang && "$(CURDIR)/$(GOLANGCI_LINT)" run ./...
 
 # make bench ARGS='-size 1GiB -targets picokafka'
 bench:
