@@ -73,6 +73,9 @@ type Caller struct {
 	Generation int32
 }
 
+// Anonymous reports a caller that does not claim to be a member.
+func (c Caller) Anonymous() bool { return c.Generation < 0 && c.MemberID == "" && c.InstanceID == "" }
+
 // Reply answers a Join or a Sync.
 type Reply struct {
 	Ticket Ticket
@@ -181,6 +184,23 @@ func (g *Group) AdmitCommit(now time.Time, caller Caller) error {
 	}
 	g.touch(now, m)
 	return nil
+}
+
+// AdmitTransaction decides whether caller may commit offsets in a transaction.
+// Older producers do not know their consumer, and are fenced only as producers.
+func (g *Group) AdmitTransaction(caller Caller) error {
+	if caller.Anonymous() || caller.Generation < 0 && g.state == Empty {
+		return nil
+	}
+	_, err := g.current(caller)
+	return err
+}
+
+// Dissolve sends all who wait to join again. The group must not be used afterwards.
+func (g *Group) Dissolve(now time.Time) {
+	for _, m := range g.roster.members {
+		g.failWaits(now, m, ErrRebalancing)
+	}
 }
 
 // Hold suspends a member's session until release restarts it. The member's

@@ -49,7 +49,7 @@ func (g *Group) Join(call Call, req JoinRequest) {
 }
 
 func (g *Group) join(call Call, req *JoinRequest) error {
-	if err := req.check(); err != nil {
+	if err := req.Check(); err != nil {
 		return err
 	}
 	_, pending := g.roster.pending[req.MemberID]
@@ -118,7 +118,7 @@ func (g *Group) admit(call Call, req *JoinRequest, id string) error {
 	if err := g.checkSeat(); err != nil {
 		return err
 	}
-	details := req.member(strings.Clone(id))
+	details := req.Member(strings.Clone(id))
 	if err := g.checkGrowth(call, details.size()); err != nil {
 		return err
 	}
@@ -138,7 +138,7 @@ func (g *Group) rejoin(call Call, req *JoinRequest) error {
 	if err != nil {
 		return err
 	}
-	details := req.member(m.ID)
+	details := req.Member(m.ID)
 	details.InstanceID, details.Assignment = m.InstanceID, m.Assignment
 
 	// An unchanged member has only missed its reply. But a stable group's
@@ -163,7 +163,7 @@ func (g *Group) rejoin(call Call, req *JoinRequest) error {
 // a new id, which fences the predecessor.
 func (g *Group) replaceStatic(call Call, req *JoinRequest) error {
 	m := g.roster.byInstance[req.InstanceID]
-	details := req.member(g.newMemberID(req))
+	details := req.Member(g.newMemberID(req))
 	details.Assignment = m.Assignment
 	if err := g.checkGrowth(call, details.size()-m.size()); err != nil {
 		return err
@@ -211,8 +211,8 @@ func (g *Group) joinResult(m *member) JoinResult {
 	return result
 }
 
-// member copies what the group keeps of the request.
-func (r *JoinRequest) member(id string) Member {
+// Member copies what a group keeps of the request.
+func (r *JoinRequest) Member(id string) Member {
 	m := Member{
 		ID:               id,
 		InstanceID:       strings.Clone(r.InstanceID),

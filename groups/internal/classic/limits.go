@@ -32,7 +32,8 @@ const (
 // maxQuotedBytes is how much of a client's text goes into a member id or a cause.
 const maxQuotedBytes = 255
 
-func (r *JoinRequest) check() error {
+// Check refuses a request that is beyond the limits of a member.
+func (r *JoinRequest) Check() error {
 	if r.SessionTimeout < MinSessionTimeout || r.SessionTimeout > MaxSessionTimeout {
 		return fmt.Errorf("%w: %v is not within %v to %v", ErrSessionTimeout, r.SessionTimeout, MinSessionTimeout, MaxSessionTimeout)
 	}

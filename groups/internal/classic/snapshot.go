@@ -11,6 +11,9 @@ type Snapshot struct {
 	Leader       string
 	EmptySince   time.Time // zero unless there are no members
 	Members      []Member
+	// Rebalancing says that the assignment is not to be relied on, as in a group
+	// that has just come back from the consumer protocol.
+	Rebalancing bool
 }
 
 // Restore returns the group that was saved, with each session starting at now.
@@ -26,6 +29,9 @@ func Restore(config *Config, now time.Time, s *Snapshot) *Group {
 	for _, details := range s.Members {
 		g.state = Stable
 		g.touch(now, g.roster.add(details))
+	}
+	if s.Rebalancing {
+		g.rebalance(now, "it became a classic group")
 	}
 	return g
 }
@@ -47,8 +53,8 @@ func (g *Group) Saved(now time.Time, serial uint64) {
 	}
 }
 
-// save asks for the group as it stands to be stored, and returns the serial.
-func (g *Group) save() uint64 {
+// Snapshot returns the group as it stands.
+func (g *Group) Snapshot() *Snapshot {
 	s := &Snapshot{
 		Generation:   g.generation,
 		ProtocolType: g.protocolType,
@@ -59,8 +65,13 @@ func (g *Group) save() uint64 {
 	for _, m := range g.roster.members {
 		s.Members = append(s.Members, m.Member)
 	}
+	return s
+}
+
+// save asks for the group as it stands to be stored, and returns the serial.
+func (g *Group) save() uint64 {
 	g.serial++
-	g.output.Save, g.output.Serial, g.output.Cause = s, g.serial, g.cause
+	g.output.Save, g.output.Serial, g.output.Cause = g.Snapshot(), g.serial, g.cause
 	return g.serial
 }
 

@@ -39,7 +39,7 @@ func (g *Group) sync(call Call, req *SyncRequest) error {
 	switch {
 	case err != nil:
 		return err
-	case differs(req.ProtocolType, g.protocolType), differs(req.Protocol, g.protocol):
+	case !req.Expects(g.protocolType, g.protocol):
 		return ErrInconsistentProtocol
 	case g.state == Preparing:
 		return ErrRebalancing
@@ -66,7 +66,10 @@ func (g *Group) sync(call Call, req *SyncRequest) error {
 	return nil
 }
 
-func differs(claimed *string, actual string) bool { return claimed != nil && *claimed != actual }
+// Expects reports whether the request names this protocol, if it names any.
+func (r *SyncRequest) Expects(protocolType, protocol string) bool {
+	return (r.ProtocolType == nil || *r.ProtocolType == protocolType) && (r.Protocol == nil || *r.Protocol == protocol)
+}
 
 // assign takes all of the leader's assignments or none. Those for strangers are
 // dropped, and a member that is left out gets an empty one.
