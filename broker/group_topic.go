@@ -2,6 +2,7 @@ package broker
 
 import (
 	"context"
+	"fmt"
 
 	"github.com/picokafka/picokafka/broker/state"
 )
@@ -21,6 +22,14 @@ func (b *Broker) ReadableTopicByID(ctx context.Context, id [16]byte) (*Topic, er
 		return b.meta.view().GroupTopic(), nil
 	}
 	return b.TopicByID(ctx, id)
+}
+
+// CheckWritable refuses the internal topic, which clients may only read.
+func CheckWritable(t *Topic) error {
+	if t.IsInternal() {
+		return fmt.Errorf("%w: %s is internal, and can only be read", ErrInvalidName, t.Name)
+	}
+	return nil
 }
 
 // ReadableTopics is KafkaTopics and then the internal topic of the groups.

@@ -154,12 +154,18 @@ func newTopicID() (id [16]byte) {
 
 // DeleteTopic deletes a topic and its records. Its names are free at once.
 func (b *Broker) DeleteTopic(ctx context.Context, t *Topic) error {
+	if err := CheckWritable(t); err != nil {
+		return err
+	}
 	return b.meta.propose(ctx, state.DeleteTopic{ID: t.ID})
 }
 
 // AlterTopic replaces a topic's config overrides with what change makes of
 // them. If someone else alters the topic meanwhile, change is called again.
 func (b *Broker) AlterTopic(ctx context.Context, t *Topic, change func(*topicconfig.Config) (map[string]string, error), validateOnly bool) error {
+	if err := CheckWritable(t); err != nil {
+		return err
+	}
 	for {
 		overrides, err := change(t.Config)
 		if err != nil {
@@ -180,6 +186,9 @@ func (b *Broker) AlterTopic(ctx context.Context, t *Topic, change func(*topiccon
 
 // GrowTopic adds partitions to a topic, up to total.
 func (b *Broker) GrowTopic(ctx context.Context, t *Topic, total int32, validateOnly bool) error {
+	if err := CheckWritable(t); err != nil {
+		return err
+	}
 	cmd := state.GrowTopic{ID: t.ID, Total: total}
 	if err := cmp.Or(b.precheck(ctx, cmd.Check), b.checkPartitions(t.Partitions(), total)); err != nil || validateOnly {
 		return err

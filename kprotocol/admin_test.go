@@ -55,14 +55,15 @@ func TestMetadataSelection(t *testing.T) {
 		req  *kmsg.MetadataRequest
 		want string
 	}{
-		{"empty is all in v0", metadataRequest(0), "t:0"},
-		{"null is all", metadataRequest(1), "t:0"},
+		{"empty is all in v0", metadataRequest(0), "t:0,__consumer_offsets:0"},
+		{"null is all", metadataRequest(1), "t:0,__consumer_offsets:0"},
 		{"empty is none", &kmsg.MetadataRequest{Version: 1, Topics: []kmsg.MetadataRequestTopic{}}, ""},
 		{"by id", byID(12, nil, topic.ID), "t:0"},
 		{"by id with an empty name", byID(12, new(""), topic.ID), "t:0"},
 		{"unknown id", byID(12, nil, [16]byte{1}), "null:100"},
 		{"id before v12", byID(11, nil, topic.ID), ":42"},
 		{"neither name nor id", byID(12, nil, [16]byte{}), "null:42"},
+		{"in request order", metadataRequest(4, "x", "t", "y", "__consumer_offsets"), "x:3,t:0,y:3,__consumer_offsets:0"},
 		{"absent", metadataRequest(4, "new"), "new:3"},
 		{"illegal", metadataRequest(4, "a b"), "a b:17"},
 		{"illegal, to be created", creating("a b"), "a b:17"},
@@ -113,7 +114,9 @@ func TestListOffsets(t *testing.T) {
 		{8, earliestLocalOffset, 0, -1, nil},
 		{7, earliestLocalOffset, -1, -1, kerr.UnsupportedVersion},
 		{9, latestTieredOffset, -1, -1, nil},
-		{9, -6, -1, -1, kerr.UnsupportedVersion},
+		{10, pendingUploadOffset, -1, -1, kerr.UnsupportedVersion},
+		{11, pendingUploadOffset, -1, -1, nil},
+		{11, -7, -1, -1, kerr.UnsupportedVersion},
 	} {
 		t.Run(fmt.Sprintf("%d at v%d", tc.asked, tc.version), func(t *testing.T) {
 			got := call[*kmsg.ListOffsetsResponse](s.dial(t), listOffsetsRequest(tc.version, "t", tc.asked)).Topics[0].Partitions[0]

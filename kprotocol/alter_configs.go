@@ -93,7 +93,7 @@ func (h *handler) alterTopic(ctx context.Context, asked alteration, edit configE
 	if err != nil {
 		return err
 	}
-	topic, err := h.broker.Topic(ctx, asked.name)
+	topic, err := h.broker.ReadableTopic(ctx, asked.name)
 	if err != nil {
 		return blameName(asked.name, err)
 	}

@@ -25,11 +25,11 @@ type apiTable map[kmsg.Key]*api
 // librdkafka turns a feature on only if its first version is in range.
 func newAPITable() apiTable {
 	rows := slices.Concat(groupAPIs, txnAPIs, []api{
-		{key: kmsg.Produce, minVersion: 0, maxVersion: 11, serve: serveProduce},
-		{key: kmsg.Fetch, minVersion: 4, maxVersion: 17, serve: serveFetch, waits: true},
-		route(0, 9, (*handler).listOffsets),
-		route(0, 12, (*handler).metadata),
-		route(0, 4, (*handler).apiVersions),
+		{key: kmsg.Produce, minVersion: 0, maxVersion: 13, serve: serveProduce},
+		{key: kmsg.Fetch, minVersion: 4, maxVersion: 18, serve: serveFetch, waits: true},
+		route(0, 11, (*handler).listOffsets),
+		{key: kmsg.Metadata, minVersion: 0, maxVersion: 13, serve: serveMetadata},
+		route(0, 5, (*handler).apiVersions),
 		route(0, 7, (*handler).createTopics),
 		route(0, 6, (*handler).deleteTopics),
 		route(0, 2, (*handler).deleteRecords),
@@ -39,7 +39,15 @@ func newAPITable() apiTable {
 		route(0, 3, (*handler).createPartitions),
 		route(0, 1, (*handler).incrementalAlterConfigs),
 		route(0, 0, (*handler).listPartitionReassignments),
-		route(0, 1, (*handler).describeCluster),
+		route(0, 2, (*handler).describeCluster),
+		route(0, 5, (*handler).describeLogDirs),
+		route(0, 1, (*handler).listConfigResources),
+		route(0, 0, (*handler).describeTopicPartitions),
+		route(0, 3, (*handler).describeACLs),
+		route(0, 3, (*handler).createACLs),
+		route(0, 3, (*handler).deleteACLs),
+		route(0, 1, (*handler).describeClientQuotas),
+		route(0, 0, (*handler).describeUserSCRAMCredentials),
 	})
 	table := make(apiTable, len(rows))
 	for i := range rows {
@@ -76,8 +84,12 @@ func mayAnswerAtLength(req kmsg.Request) bool {
 	switch req := req.(type) {
 	case *kmsg.DescribeConfigsRequest, *kmsg.DescribeGroupsRequest:
 		return true
-	case *kmsg.MetadataRequest:
-		return listsAllTopics(req)
+	case *kmsg.ListConfigResourcesRequest:
+		return true
+	case *kmsg.DescribeLogDirsRequest:
+		return req.Topics == nil
+	case *kmsg.DescribeTopicPartitionsRequest:
+		return true
 	case *kmsg.OffsetFetchRequest:
 		if req.Version < 8 {
 			return req.Version >= 2 && req.Topics == nil

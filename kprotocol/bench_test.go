@@ -94,3 +94,44 @@ func BenchmarkFetch(b *testing.B) {
 func BenchmarkSmallRequest(b *testing.B) {
 	exchange(b, startServer(b).dial(b), encodeRequest(kmsg.NewPtrDescribeClusterRequest(), 1), 1)
 }
+
+// BenchmarkQuietFetch polls partitions that have no records. In a session, the
+// time does not grow with their number.
+func BenchmarkQuietFetch(b *testing.B) {
+	for _, partitions := range []int{10, 10_000} {
+		b.Run(fmt.Sprint("whole/", partitions), func(b *testing.B) {
+			s := startServer(b)
+			exchange(b, s.dial(b), encodeRequest(fetchRequest(s.createTopic(b, "t", int32(partitions)), make([]int64, partitions)...), 1), 1)
+		})
+		b.Run(fmt.Sprint("session/", partitions), func(b *testing.B) {
+			s := startServer(b)
+			c, _ := s.openSession(b, s.createTopic(b, "t", int32(partitions)), partitions)
+			b.ReportAllocs()
+			for b.Loop() {
+				c.want(c.next(nil), "")
+			}
+		})
+	}
+}
+
+// BenchmarkOneBusyPartition writes and then fetches a record, in a session whose
+// other partitions are quiet.
+func BenchmarkOneBusyPartition(b *testing.B) {
+	for _, partitions := range []int{10, 10_000} {
+		b.Run(fmt.Sprint(partitions), func(b *testing.B) {
+			s := startServer(b)
+			c, _ := s.openSession(b, s.createTopic(b, "t", int32(partitions)), partitions)
+			b.ReportAllocs()
+			for offset := int64(0); b.Loop(); offset++ {
+				c.produceTo("t", 0)
+				wantSame(b, "partitions", len(c.fetch(c.next(map[int32]int64{0: offset}))), 1)
+			}
+		})
+	}
+}
+
+func BenchmarkMetadata(b *testing.B) {
+	s := startServer(b)
+	s.createTopic(b, "t", 10_000)
+	exchange(b, s.dial(b), encodeRequest(metadataRequest(13, "t"), 1), 1)
+}

@@ -10,6 +10,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"github.com/picokafka/picokafka/broker"
 	"github.com/picokafka/picokafka/broker/topicconfig"
 )
 
@@ -19,6 +20,8 @@ type (
 )
 
 const (
+	kafkaRelease = "4.4"
+
 	// configEntryBytes is the memory of an entry with its synonyms.
 	configEntryBytes = 256
 	// configFramingBytes is an entry's or a synonym's size on the wire, but for its strings.
@@ -61,7 +64,7 @@ func (h *handler) describeConfigs(ctx context.Context, req *kmsg.DescribeConfigs
 func (h *handler) resourceConfigs(ctx context.Context, asked kmsg.DescribeConfigsRequestResource) ([]configEntry, error) {
 	switch name := asked.ResourceName; {
 	case asked.ResourceType == kmsg.ConfigResourceTypeTopic:
-		topic, err := h.broker.Topic(ctx, name)
+		topic, err := h.broker.ReadableTopic(ctx, name)
 		if err != nil {
 			return nil, blameName(name, err)
 		}
@@ -148,6 +151,11 @@ func (h *handler) brokerConfigs() []configEntry {
 		brokerConfig("auto.create.topics.enable", settings.AutoCreateTopics, true, "Whether a Metadata request may create the topics it names."),
 		brokerConfig("num.partitions", settings.DefaultPartitions, 1, "The partition count of a topic that is created without one."),
 		brokerConfig("default.replication.factor", 1, 1, "Always 1: durability comes from the storage."),
+		brokerConfig("max.incremental.fetch.session.cache.slots", maxSessions, 1000, "The most fetch sessions on this node."),
+		brokerConfig("max.request.partition.size.limit", maxPagePartitions, 2000, "The most partitions in a DescribeTopicPartitions response."),
+		brokerConfig("offsets.topic.num.partitions", broker.GroupPartitions, 50, "The partitions over which groups are spread."),
+		brokerConfig("log.dirs", logDir, "", "The name by which DescribeLogDirs calls the object store."),
+		brokerConfig("inter.broker.protocol.version", kafkaRelease, "", "The Kafka release whose protocol is served. Some consoles turn features off without it."),
 		brokerConfig("delete.topic.enable", true, true, "Topics can always be deleted."),
 		brokerConfig("socket.request.max.bytes", h.maxRequestBytes, defaultMaxRequestBytes, "The largest request."),
 		brokerConfig("fetch.max.bytes", maxFetchBytes, 55<<20, "The most record bytes in a Fetch response, but for one larger batch."),
@@ -166,11 +174,13 @@ func (h *handler) brokerConfigs() []configEntry {
 	return entries
 }
 
-func brokerConfig[T bool | int | int32 | int64](name string, value, kafkaDefault T, doc string) configEntry {
+func brokerConfig[T bool | int | int32 | int64 | string](name string, value, kafkaDefault T, doc string) configEntry {
 	kind := kmsg.ConfigTypeInt
 	switch any(value).(type) {
 	case bool:
 		kind = kmsg.ConfigTypeBoolean
+	case string:
+		kind = kmsg.ConfigTypeString
 	case int64:
 		kind = kmsg.ConfigTypeLong
 	}
@@ -179,7 +189,9 @@ func brokerConfig[T bool | int | int32 | int64](name string, value, kafkaDefault
 	if value != kafkaDefault {
 		setSource(&entry, kmsg.ConfigSourceStaticBrokerConfig)
 	}
-	addDefault(&entry, name, fmt.Sprint(kafkaDefault))
+	if fallback := fmt.Sprint(kafkaDefault); fallback != "" {
+		addDefault(&entry, name, fallback)
+	}
 	return entry
 }
 

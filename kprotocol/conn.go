@@ -41,12 +41,14 @@ func newConn(s *Server, raw net.Conn) *conn {
 	address := raw.RemoteAddr().String()
 	host, _, _ := net.SplitHostPort(address)
 	c.handler = handler{
-		broker:          s.broker,
-		groups:          s.groups,
-		log:             s.log.With("client", address),
-		apis:            s.apis,
-		maxRequestBytes: s.maxRequestBytes,
-		clientHost:      "/" + host,
+		broker:           s.broker,
+		groups:           s.groups,
+		log:              s.log.With("client", address),
+		apis:             s.apis,
+		maxRequestBytes:  s.maxRequestBytes,
+		maxMetadataBytes: s.maxMetadataBytes,
+		refusedStarts:    refusedStarts{},
+		clientHost:       "/" + host,
 	}
 	return c
 }

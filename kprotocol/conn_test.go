@@ -109,7 +109,7 @@ func TestClaimedItemsAreNotAllocated(t *testing.T) {
 func TestEveryAdvertisedVersionIsServed(t *testing.T) {
 	s := startServer(t)
 	c := s.dial(t)
-	advertised := call[*kmsg.ApiVersionsResponse](c, kmsg.NewPtrApiVersionsRequest()).ApiKeys
+	advertised := call[*kmsg.ApiVersionsResponse](c, apiVersionsRequest(librdkafkaAPIVersions)).ApiKeys
 	wantSame(t, "APIs", len(advertised), len(s.apis))
 	for _, api := range advertised {
 		for version := api.MinVersion; version <= api.MaxVersion; version++ {
@@ -124,14 +124,46 @@ func TestEveryAdvertisedVersionIsServed(t *testing.T) {
 	}
 }
 
+func apiVersionsRequest(version int16) *kmsg.ApiVersionsRequest {
+	return &kmsg.ApiVersionsRequest{Version: version, ClientSoftwareName: "a", ClientSoftwareVersion: "1", NodeID: noNode}
+}
+
+func TestOldMessageFormatsAreOfferedOnlyAtLibrdkafkasVersion(t *testing.T) {
+	c := startServer(t).dial(t)
+	for version, want := range []int16{3, 3, 3, 0, 3, 3} {
+		produce := call[*kmsg.ApiVersionsResponse](c, apiVersionsRequest(int16(version))).ApiKeys[0]
+		wantSame(t, "oldest Produce", produce.MinVersion, want)
+	}
+}
+
+func TestClientThatMeantAnotherNodeIsSentBackToItsSeeds(t *testing.T) {
+	c := startServer(t).dial(t)
+	for _, tc := range []struct {
+		cluster *string
+		node    int32
+		want    *kerr.Error
+	}{
+		{nil, noNode, nil},
+		{new("test"), 1, nil},
+		{new("test"), 2, kerr.RebootstrapRequired},
+		{new("other"), 1, kerr.RebootstrapRequired},
+		{nil, 1, kerr.InvalidRequest},
+		{new("test"), noNode, kerr.InvalidRequest},
+	} {
+		req := apiVersionsRequest(5)
+		req.ClusterID, req.NodeID = tc.cluster, tc.node
+		wantCode(t, call[*kmsg.ApiVersionsResponse](c, req).ErrorCode, tc.want)
+	}
+}
+
 func TestAPIVersions(t *testing.T) {
 	c := startServer(t).dial(t)
 	c.write(rawFrame(kmsg.ApiVersions, 99, 1, 2, 3))
-	want := []byte{0, 0, 0, 1, 0, byte(kerr.UnsupportedVersion.Code), 0, 0, 0, 1, 0, 18, 0, 0, 0, 4}
+	want := []byte{0, 0, 0, 1, 0, byte(kerr.UnsupportedVersion.Code), 0, 0, 0, 1, 0, 18, 0, 0, 0, 5}
 	if got := c.readFrame(); !bytes.Equal(got, want) {
 		t.Fatalf("to a newer client: got %v, want %v", got, want)
 	}
-	req := &kmsg.ApiVersionsRequest{Version: 4, ClientSoftwareName: "a b", ClientSoftwareVersion: "1.0-rc.1"}
+	req := &kmsg.ApiVersionsRequest{Version: librdkafkaAPIVersions, ClientSoftwareName: "a b", ClientSoftwareVersion: "1.0-rc.1"}
 	wantCode(t, call[*kmsg.ApiVersionsResponse](c, req).ErrorCode, kerr.InvalidRequest)
 	req.ClientSoftwareName = "a-b"
 	resp := call[*kmsg.ApiVersionsResponse](c, req)
@@ -256,13 +288,13 @@ func TestSmallRequestNeedsNoSharedMemory(t *testing.T) {
 func TestLargeResponseNeedsMemory(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		s := startServer(t, overPipes, withServer(func(s *Server) { s.memory.responses = newBudget(2 * allowanceBytes) }))
-		s.createTopic(t, "wide", 3000)
+		s.createTopic(t, "wide", 5000)
 		first, second := s.dial(t), s.dial(t)
-		first.send(metadataRequest(12))
+		first.send(&kmsg.DescribeLogDirsRequest{})
 		synctest.Wait()
-		second.send(metadataRequest(12))
+		second.send(&kmsg.DescribeLogDirsRequest{})
 		second.wantClosed()
-		wantSame(t, "partitions", len(receive[*kmsg.MetadataResponse](first).Topics[0].Partitions), 3000)
+		wantSame(t, "partitions", len(receive[*kmsg.DescribeLogDirsResponse](first).Dirs[0].Topics[0].Partitions), 5000)
 	})
 }
 

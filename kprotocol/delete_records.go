@@ -42,7 +42,7 @@ func (h *handler) deleteRecords(ctx context.Context, req *kmsg.DeleteRecordsRequ
 
 func (h *handler) trim(ctx context.Context, p namedPartition, offset int64) kmsg.DeleteRecordsResponseTopicPartition {
 	var bounds storage.Bounds
-	partition, err := h.partition(h.topicByName(ctx, p.topic), p.index, noEpoch)
+	partition, err := h.ownPartition(ctx, h.topicByName(ctx, p.topic).writable(), p.index, noEpoch)
 	if err == nil {
 		bounds, err = partition.Trim(ctx, offset)
 	}

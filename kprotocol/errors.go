@@ -42,6 +42,8 @@ var partitionErrorCodes = []errorCode{
 
 	{broker.ErrNoTopic, kerr.UnknownTopicOrPartition},
 	{broker.ErrNoPartition, kerr.UnknownTopicOrPartition},
+	{broker.ErrPastEpoch, kerr.FencedLeaderEpoch},
+	{broker.ErrFutureEpoch, kerr.UnknownLeaderEpoch},
 	{broker.ErrTopicExists, kerr.TopicAlreadyExists},
 	{broker.ErrInvalidName, kerr.InvalidTopicException},
 	{broker.ErrInvalidPartitions, kerr.InvalidPartitions},

@@ -13,18 +13,18 @@ const (
 	maxPooledEncoderBytes = 256 << 10
 
 	readCommitted = 1
-	null          = -1
+
+	endpointsTag     = 0
+	currentLeaderTag = 1
 )
 
 // fetchEncoder writes a Fetch response as framing with the cached slices
 // spliced in. kmsg would copy them. A test holds the two to the same bytes.
 type fetchEncoder struct {
-	version  int16
-	flexible bool
-	framing  []byte
-	splices  []splice
-	parts    [][]byte
-	buffers  net.Buffers // A view of parts, which writing consumes.
+	encoder
+	splices []splice
+	parts   [][]byte
+	buffers net.Buffers // A view of parts, which writing consumes.
 }
 
 // splice puts data in front of framing[at:].
@@ -35,39 +35,58 @@ type splice struct {
 
 // encode returns the frame, which is valid while f's records are.
 func (e *fetchEncoder) encode(correlationID int32, f *fetch) *net.Buffers {
-	e.version, e.flexible = f.req.Version, f.req.IsFlexible()
-	e.framing = appendResponseHeader(e.framing[:0], correlationID, e.flexible)
+	e.begin(correlationID, f.req)
 	e.int32(0) // Throttle time.
-	if e.version >= 7 {
+	if e.version >= firstFetchWithSessions {
 		e.int16(f.errorCode)
-		e.int32(0) // No session.
+		e.int32(f.sessionID)
 	}
-	e.length(len(f.req.Topics))
-	next := 0
-	for i := range f.req.Topics {
-		topic := &f.req.Topics[i]
-		if e.version >= firstFetchWithTopicIDs {
-			e.framing = append(e.framing, topic.TopicID[:]...)
-		} else {
-			e.string(topic.Topic)
-		}
-		e.length(len(topic.Partitions))
-		for j := range topic.Partitions {
-			e.partition(f, topic.Partitions[j].Partition, &f.partitions[next])
-			next++
-		}
+	topics := 0
+	for rest := f.partitions; len(rest) > 0; rest = rest[sameTopic(rest):] {
+		topics++
+	}
+	e.length(topics)
+	for rest := f.partitions; len(rest) > 0; {
+		n := sameTopic(rest)
+		e.topic(f, rest[:n])
+		rest = rest[n:]
+	}
+	if len(f.hints.endpoints) == 0 {
 		e.tags()
+	} else {
+		e.tagged(endpointsTag, func() { e.nodes(f.hints.endpoints, true) })
 	}
-	e.tags()
 	return e.assemble()
 }
 
-func (e *fetchEncoder) partition(f *fetch, index int32, p *fetchPartition) {
+// sameTopic counts the partitions, from the first, that are of one topic.
+func sameTopic(partitions []fetchPartition) int {
+	n := 1
+	for n < len(partitions) && partitions[n].topic == partitions[0].topic {
+		n++
+	}
+	return n
+}
+
+func (e *fetchEncoder) topic(f *fetch, partitions []fetchPartition) {
+	if topic := &partitions[0].topic; e.version >= firstFetchWithTopicIDs {
+		e.uuid(topic.id)
+	} else {
+		e.string(topic.name)
+	}
+	e.length(len(partitions))
+	for i := range partitions {
+		e.partition(f, &partitions[i])
+	}
+	e.tags()
+}
+
+func (e *fetchEncoder) partition(f *fetch, p *fetchPartition) {
 	start, end := p.bounds.Start, p.bounds.End
 	if p.errorCode != 0 {
 		start, end = -1, -1
 	}
-	e.int32(index)
+	e.int32(p.index)
 	e.int16(p.errorCode)
 	e.int64(end) // High watermark.
 	e.int64(end) // Last stable offset.
@@ -90,7 +109,15 @@ func (e *fetchEncoder) partition(f *fetch, index int32, p *fetchPartition) {
 			e.splices = append(e.splices, splice{len(e.framing), data})
 		}
 	}
-	e.tags()
+	if p.hint == noLeader {
+		e.tags()
+		return
+	}
+	e.tagged(currentLeaderTag, func() {
+		e.int32(p.hint.node)
+		e.int32(p.hint.epoch)
+		e.tags()
+	})
 }
 
 func (e *fetchEncoder) assemble() *net.Buffers {
@@ -117,39 +144,5 @@ func (e *fetchEncoder) reset() {
 	e.splices, e.parts, e.buffers = e.splices[:0], e.parts[:0], nil
 	if cap(e.framing) > maxPooledEncoderBytes {
 		e.framing = nil
-	}
-}
-
-func (e *fetchEncoder) int16(n int16) {
-	e.framing = binary.BigEndian.AppendUint16(e.framing, uint16(n))
-}
-func (e *fetchEncoder) int32(n int32) {
-	e.framing = binary.BigEndian.AppendUint32(e.framing, uint32(n))
-}
-func (e *fetchEncoder) int64(n int64) {
-	e.framing = binary.BigEndian.AppendUint64(e.framing, uint64(n))
-}
-
-// length starts a list or a byte field.
-func (e *fetchEncoder) length(n int) {
-	if e.flexible {
-		e.framing = binary.AppendUvarint(e.framing, uint64(n+1))
-	} else {
-		e.int32(int32(n))
-	}
-}
-
-func (e *fetchEncoder) string(s string) {
-	if e.flexible {
-		e.length(len(s))
-	} else {
-		e.int16(int16(len(s)))
-	}
-	e.framing = append(e.framing, s...)
-}
-
-func (e *fetchEncoder) tags() {
-	if e.flexible {
-		e.framing = append(e.framing, 0)
 	}
 }

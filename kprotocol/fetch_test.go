@@ -2,6 +2,7 @@ package kprotocol
 
 import (
 	"bytes"
+	"fmt"
 	"slices"
 	"testing"
 	"testing/synctest"
@@ -105,17 +106,6 @@ func TestFetchErrorsDoNotWait(t *testing.T) {
 			})
 		})
 	}
-}
-
-func TestFetchOpensNoSession(t *testing.T) {
-	s := startServer(t)
-	req, c := fetchRequest(s.createTopic(t, "t", 1), 0), s.dial(t)
-	req.SessionEpoch = openSession
-	resp := call[*kmsg.FetchResponse](c, req)
-	wantSame(t, "session", resp.SessionID, 0)
-	wantSame(t, "partitions", len(resp.Topics[0].Partitions), 1)
-	req.SessionID, req.SessionEpoch = 5, 1
-	wantCode(t, call[*kmsg.FetchResponse](c, req).ErrorCode, kerr.FetchSessionIDNotFound)
 }
 
 func TestFetchWaits(t *testing.T) {
@@ -232,24 +222,34 @@ func TestBatchLargerThanItsShareQueuesForMemory(t *testing.T) {
 func drawFetch(t *rapid.T, version int16) (*fetch, *kmsg.FetchResponse) {
 	f := &fetch{req: &kmsg.FetchRequest{Version: version, IsolationLevel: rapid.Int8Range(0, 1).Draw(t, "isolation")}}
 	f.errorCode = rapid.Int16Range(0, 1).Draw(t, "error")
-	want := &kmsg.FetchResponse{Version: version, ErrorCode: f.errorCode}
+	f.sessionID = rapid.Int32().Draw(t, "session")
+	want := &kmsg.FetchResponse{Version: version, ErrorCode: f.errorCode, SessionID: f.sessionID}
 	for i := range rapid.IntRange(0, 3).Draw(t, "topics") {
-		from := kmsg.FetchRequestTopic{Topic: rapid.StringN(0, 200, -1).Draw(t, "name"), TopicID: [16]byte{1, byte(i)}}
-		to := kmsg.FetchResponseTopic{Topic: from.Topic, TopicID: from.TopicID}
-		for range rapid.IntRange(0, 3).Draw(t, "partitions") {
-			p := drawPartition(t, f)
-			from.Partitions = append(from.Partitions, kmsg.FetchRequestTopicPartition{Partition: p.Partition})
-			to.Partitions = append(to.Partitions, p)
+		to := kmsg.FetchResponseTopic{Topic: fmt.Sprint(i, rapid.StringN(0, 200, -1).Draw(t, "name")), TopicID: [16]byte{1, byte(i)}}
+		for range rapid.IntRange(1, 3).Draw(t, "partitions") {
+			to.Partitions = append(to.Partitions, drawPartition(t, f, fetchRef(version, to.Topic, to.TopicID)))
 		}
-		f.req.Topics, want.Topics = append(f.req.Topics, from), append(want.Topics, to)
+		want.Topics = append(want.Topics, to)
+	}
+	if version >= firstFetchWithLeaderHints {
+		for id := range rapid.Int32Range(0, 3).Draw(t, "endpoints") {
+			node := broker.Node{ID: id, Host: rapid.StringN(0, 200, -1).Draw(t, "host"), Port: 9092}
+			f.hints.endpoints = append(f.hints.endpoints, node)
+			want.Brokers = append(want.Brokers, kmsg.FetchResponseBroker{NodeID: id, Host: node.Host, Port: node.Port})
+		}
 	}
 	return f, want
 }
 
-func drawPartition(t *rapid.T, f *fetch) kmsg.FetchResponseTopicPartition {
+func drawPartition(t *rapid.T, f *fetch, topic topicRef) kmsg.FetchResponseTopicPartition {
 	want := kmsg.NewFetchResponseTopicPartition()
 	want.Partition, want.RecordBatches, want.HighWatermark = rapid.Int32().Draw(t, "index"), []byte{}, -1
-	p := fetchPartition{errorCode: rapid.SampledFrom([]int16{0, 0, 0, 1}).Draw(t, "error")}
+	p := fetchPartition{errorCode: rapid.SampledFrom([]int16{0, 0, 0, 1}).Draw(t, "error"), hint: noLeader}
+	p.partitionRef = partitionRef{topic, want.Partition}
+	if p.errorCode != 0 && f.req.Version >= firstFetchWithLeaderHints {
+		p.hint = rapid.SampledFrom([]leader{noLeader, {0, 0}, {2, 7}}).Draw(t, "hint")
+		want.CurrentLeader.LeaderID, want.CurrentLeader.LeaderEpoch = p.hint.node, p.hint.epoch
+	}
 	if want.ErrorCode = p.errorCode; p.errorCode == 0 {
 		p.bounds = storage.Bounds{Start: rapid.Int64().Draw(t, "start"), End: rapid.Int64().Draw(t, "end")}
 		want.LogStartOffset, want.HighWatermark, want.LastStableOffset = p.bounds.Start, p.bounds.End, p.bounds.End

@@ -37,6 +37,7 @@ type testServer struct {
 
 type setup struct {
 	broker []brokertest.Option
+	node   *broker.Broker // In place of a new one.
 	groups groups.Config
 	config Config
 	pipes  bool
@@ -79,7 +80,10 @@ func startServer(t testing.TB, options ...option) *testServer {
 		s.addr = listener.Addr().String()
 		chosen.broker = append(chosen.broker, brokertest.WithConfig(func(c *broker.Config) { c.Node.KafkaAddress = s.addr }))
 	}
-	b := brokertest.New(t, chosen.broker...)
+	b := chosen.node
+	if b == nil {
+		b = brokertest.New(t, chosen.broker...)
+	}
 	chosen.config.Logger = slog.New(slog.NewTextHandler(&s.logs, nil))
 	chosen.groups.Logger = chosen.config.Logger
 	coordinator := groups.New(b, chosen.groups)
@@ -106,7 +110,7 @@ func (s *testServer) wantMemoryFree(t testing.TB) {
 	if n := m.pool.InUse(); n != 0 {
 		t.Errorf("%d bytes of pooled buffers are in use", n)
 	}
-	for i, b := range []*budget{m.produceFrames, m.otherFrames, m.largeFrames, m.decoded, m.waiting, m.records, m.builders, m.responses} {
+	for i, b := range []*budget{m.produceFrames, m.otherFrames, m.largeFrames, m.decoded, m.waiting, m.records, m.builders, m.metadata, m.responses} {
 		if !isFree(b) {
 			t.Errorf("budget %d is in use", i)
 		}

@@ -15,6 +15,23 @@ const (
 	maxTopicsPerChange = 10_000
 	// maxNewPartitions limits what one request that creates or grows topics adds.
 	maxNewPartitions = 100_000
+	// maxPagePartitions limits a DescribeTopicPartitions response, as in Kafka.
+	maxPagePartitions = 2000
+	// maxRefusedStarts limits the refused first batches that a connection remembers.
+	maxRefusedStarts = 1024
+)
+
+// The cache of fetch sessions.
+const (
+	maxSessions   = 10_000
+	sessionBudget = 256 << 20
+	// sessionBytes and sessionPartitionBytes are what a session is charged, but
+	// for the names of its topics.
+	sessionBytes          = 1 << 10
+	sessionPartitionBytes = 512
+	// sessionGrace is how long a session is safe from eviction, once made. After
+	// as long without use, any other may displace it.
+	sessionGrace = 2 * time.Minute
 )
 
 // Sizes of one request or response.
@@ -24,6 +41,9 @@ const (
 	maxOtherRequestBytes = 32 << 20
 	// maxFetchBytes limits the records of a response, but for one larger batch.
 	maxFetchBytes = 16 << 20
+	// maxMetadataBytes limits the topics of a Metadata response, and with that
+	// every listing of all topics.
+	maxMetadataBytes = 64 << 20
 	// maxDescribedConfigBytes limits the entries of a DescribeConfigs response.
 	maxDescribedConfigBytes = 96 << 20
 	maxErrorMessageBytes    = 1 << 10
@@ -47,6 +67,7 @@ const (
 	decodedBudget      = 128 << 20
 	waitingBudget      = 128 << 20
 	recordBudget       = 128 << 20
+	metadataBudget     = 128 << 20
 	responseBudget     = 128 << 20
 )
 

@@ -20,6 +20,9 @@ func TestLongResponsesAreBuiltInTurn(t *testing.T) {
 	for name, req := range map[string]kmsg.Request{
 		"configs":         describeConfigsRequest(kmsg.ConfigResourceTypeTopic, "t"),
 		"groups":          &kmsg.DescribeGroupsRequest{Groups: []string{"g"}},
+		"all sizes":       &kmsg.DescribeLogDirsRequest{},
+		"a page":          &kmsg.DescribeTopicPartitionsRequest{},
+		"resources":       &kmsg.ListConfigResourcesRequest{Version: 1},
 		"all topics":      metadataRequest(12),
 		"all offsets, v7": &kmsg.OffsetFetchRequest{Version: 7, Group: "g"},
 		"all offsets, v8": &kmsg.OffsetFetchRequest{Version: 8, Groups: []kmsg.OffsetFetchRequestGroup{{Group: "g"}}},
@@ -67,9 +70,9 @@ func TestNewPartitionsOfARequestAreLimited(t *testing.T) {
 
 func TestResponseLargerThanTheBudgetIsSent(t *testing.T) {
 	s := startServer(t, withServer(func(s *Server) { s.memory.responses = newBudget(allowanceBytes) }))
-	s.createTopic(t, "wide", 3000)
-	resp := call[*kmsg.MetadataResponse](s.dial(t), metadataRequest(12))
-	wantSame(t, "partitions", len(resp.Topics[0].Partitions), 3000)
+	s.createTopic(t, "wide", 5000)
+	resp := call[*kmsg.DescribeLogDirsResponse](s.dial(t), &kmsg.DescribeLogDirsRequest{})
+	wantSame(t, "partitions", len(resp.Dirs[0].Topics[0].Partitions), 5000)
 }
 
 func TestFetchDoesNotWaitOnRepeatedPartitions(t *testing.T) {

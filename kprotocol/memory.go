@@ -22,6 +22,7 @@ type memory struct {
 	waiting       *budget // In place of decoded, for requests that may wait long.
 	records       *budget // Record bytes of Fetch responses being read or written.
 	builders      *budget // Counts turns, not bytes: long responses being built and encoded.
+	metadata      *budget // Metadata responses, from before they are built until they are written.
 	responses     *budget // Other responses being written.
 }
 
@@ -35,6 +36,7 @@ func newMemory(maxRequestBytes int) *memory {
 		waiting:       newBudget(waitingBudget),
 		records:       newBudget(recordBudget),
 		builders:      newBudget(maxBuilders),
+		metadata:      newBudget(metadataBudget),
 		responses:     newBudget(responseBudget),
 	}
 }

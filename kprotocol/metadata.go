@@ -2,6 +2,8 @@ package kprotocol
 
 import (
 	"context"
+	"fmt"
+	"net"
 
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
@@ -12,64 +14,68 @@ import (
 const (
 	firstMetadataWithCreateFlag = 4
 	firstMetadataWithIDLookup   = 12
-
-	brokerEndpoint     = 1
-	controllerEndpoint = 2
 )
 
-// Every client may do everything, as on a Kafka without an authorizer.
-var (
-	topicOperations = operations(
-		kmsg.ACLOperationRead, kmsg.ACLOperationWrite, kmsg.ACLOperationCreate, kmsg.ACLOperationDelete,
-		kmsg.ACLOperationAlter, kmsg.ACLOperationDescribe, kmsg.ACLOperationDescribeConfigs, kmsg.ACLOperationAlterConfigs)
-	clusterOperations = operations(
-		kmsg.ACLOperationCreate, kmsg.ACLOperationAlter, kmsg.ACLOperationDescribe, kmsg.ACLOperationClusterAction,
-		kmsg.ACLOperationDescribeConfigs, kmsg.ACLOperationAlterConfigs, kmsg.ACLOperationIdempotentWrite)
-)
-
-// topicRef names a topic in a request, by one of its fields.
-type topicRef struct {
-	name  string
-	named bool
-	id    [16]byte
+// metadataAnswer is a response before it is encoded. Its size does not depend
+// on how many partitions the topics have.
+type metadataAnswer struct {
+	topics []*broker.Topic
+	failed []failedTopic
+	bytes  int // The most that both take on the wire.
 }
 
-func newTopicRef(name *string, id [16]byte) topicRef {
-	if name == nil {
-		return topicRef{id: id}
+// failedTopic is a topic that was asked for and is not described.
+type failedTopic struct {
+	topicRef
+	errorCode int16
+	before    int // Its place among the topics, in request order.
+}
+
+// serveMetadata (key 3) knows the size of its response before it builds it, and
+// so can queue for the memory.
+func serveMetadata(ctx context.Context, c *conn, req *request) error {
+	body, h := req.body.(*kmsg.MetadataRequest), &c.handler
+	answer, reserved, err := c.prepareMetadata(ctx, body)
+	if err != nil {
+		return fmt.Errorf("waiting for memory to build a Metadata response: %w", err)
 	}
-	return topicRef{name: *name, named: true, id: id}
+	defer reserved.release()
+	frame := encodeMetadata(req.correlationID, body, newRoster(h.broker), answer)
+	return c.socket.write(&net.Buffers{frame})
 }
 
-func (r topicRef) hasID() bool { return r.id != [16]byte{} }
-
-// metadata (key 3). Any node takes admin requests, so each calls itself the
-// controller.
-func (h *handler) metadata(ctx context.Context, req *kmsg.MetadataRequest) kmsg.Response {
-	resp := req.ResponseKind().(*kmsg.MetadataResponse)
+func (c *conn) prepareMetadata(ctx context.Context, req *kmsg.MetadataRequest) (answer metadataAnswer, reserved reservation, err error) {
 	if listsAllTopics(req) {
-		topics := h.broker.KafkaTopics()
-		resp.Topics = make([]kmsg.MetadataResponseTopic, len(topics))
-		for i, topic := range topics {
-			resp.Topics[i] = h.describeTopic(topic)
+		turn, err := c.server.memory.builders.reserve(ctx, 1)
+		if err != nil {
+			return answer, reserved, err
 		}
+		defer turn.release()
+		answer.topics, answer.bytes = c.handler.allTopics()
+	} else {
+		answer = c.handler.askedTopics(ctx, req)
 	}
-	for _, asked := range distinct(req.Topics, metadataRef) {
-		resp.Topics = append(resp.Topics, h.askedTopic(ctx, req, asked.key))
+	if answer.bytes > allowanceBytes {
+		// Looking the topics up may have used all of ctx, and its errors must still be told.
+		ctx, cancel := context.WithTimeout(c.alive, handlerTimeout)
+		defer cancel()
+		reserved, err = c.server.memory.metadata.reserve(ctx, answer.bytes)
 	}
-	if req.IncludeTopicAuthorizedOperations {
-		for i := range resp.Topics {
-			resp.Topics[i].AuthorizedOperations = topicOperations
+	return answer, reserved, err
+}
+
+// allTopics is the full listing, as far as a Metadata response can hold it.
+func (h *handler) allTopics() (topics []*broker.Topic, bytes int) {
+	topics = h.broker.ReadableTopics()
+	for i, topic := range topics {
+		size := describedBytes(topic)
+		if bytes+size > h.maxMetadataBytes {
+			h.log.Warn("the listing of all topics is cut short, and the rest stay reachable by name", "listed", i, "topics", len(topics))
+			return topics[:i], bytes
 		}
+		bytes += size
 	}
-	if req.IncludeClusterAuthorizedOperations {
-		resp.AuthorizedOperations = clusterOperations
-	}
-	resp.ClusterID, resp.ControllerID = new(h.broker.Settings().ClusterID), h.broker.NodeID()
-	for _, node := range h.broker.Nodes() {
-		resp.Brokers = append(resp.Brokers, kmsg.MetadataResponseBroker{NodeID: node.ID, Host: node.Host, Port: node.Port})
-	}
-	return resp
+	return topics, bytes
 }
 
 func listsAllTopics(req *kmsg.MetadataRequest) bool {
@@ -84,21 +90,30 @@ func metadataRef(asked kmsg.MetadataRequestTopic) topicRef {
 	return newTopicRef(asked.Topic, asked.TopicID)
 }
 
-func (h *handler) askedTopic(ctx context.Context, req *kmsg.MetadataRequest, ref topicRef) kmsg.MetadataResponseTopic {
-	topic, err := h.findAskedTopic(ctx, req, ref)
-	if err == nil {
-		return h.describeTopic(topic)
+func (h *handler) askedTopics(ctx context.Context, req *kmsg.MetadataRequest) (answer metadataAnswer) {
+	for _, asked := range distinct(req.Topics, metadataRef) {
+		topic, err := h.findAskedTopic(ctx, req, asked.key)
+		if err == nil && answer.bytes+describedBytes(topic) > h.maxMetadataBytes {
+			h.log.Warn("a Metadata request names more partitions than a response can hold")
+			err = kerr.InvalidRequest
+		}
+		if err != nil {
+			answer.failed = append(answer.failed, failedTopic{asked.key, h.metadataCode(err), len(answer.topics)})
+			answer.bytes += topicFramingBytes + len(asked.key.name)
+			continue
+		}
+		answer.topics = append(answer.topics, topic)
+		answer.bytes += describedBytes(topic)
 	}
-	failed := kmsg.NewMetadataResponseTopic()
-	failed.TopicID = ref.id
-	if ref.named || req.Version < firstMetadataWithIDLookup {
-		failed.Topic = &ref.name
+	return answer
+}
+
+// metadataCode has one code for all passing faults, since producers give up on any other.
+func (h *handler) metadataCode(err error) int16 {
+	if code := h.codeOr(kerr.LeaderNotAvailable, err); code != kerr.RequestTimedOut.Code {
+		return code
 	}
-	// Producers give up on any other code for a passing fault.
-	if failed.ErrorCode = h.codeOr(kerr.LeaderNotAvailable, err); failed.ErrorCode == kerr.RequestTimedOut.Code {
-		failed.ErrorCode = kerr.LeaderNotAvailable.Code
-	}
-	return failed
+	return kerr.LeaderNotAvailable.Code
 }
 
 func (h *handler) findAskedTopic(ctx context.Context, req *kmsg.MetadataRequest, ref topicRef) (*broker.Topic, error) {
@@ -107,69 +122,10 @@ func (h *handler) findAskedTopic(ctx context.Context, req *kmsg.MetadataRequest,
 		return h.topicByID(ctx, ref.id)
 	case !ref.named:
 		return nil, kerr.InvalidRequest
-	case req.AllowAutoTopicCreation || req.Version < firstMetadataWithCreateFlag:
+	}
+	topic, err := h.broker.ReadableTopic(ctx, ref.name)
+	if isGone(err) && (req.AllowAutoTopicCreation || req.Version < firstMetadataWithCreateFlag) {
 		return h.broker.TopicOrCreate(ctx, ref.name)
-	default:
-		topic, err := h.broker.Topic(ctx, ref.name)
-		return topic, blameName(ref.name, err)
 	}
-}
-
-// blameName tells a topic that does not exist from one that never can.
-func blameName(name string, err error) error {
-	if isGone(err) {
-		if illegal := broker.CheckTopicName(name); illegal != nil {
-			return illegal
-		}
-	}
-	return err
-}
-
-// describeTopic shows each partition's owner as its only replica.
-func (h *handler) describeTopic(topic *broker.Topic) kmsg.MetadataResponseTopic {
-	described := kmsg.NewMetadataResponseTopic()
-	described.Topic, described.TopicID = &topic.Name, topic.ID
-	described.Partitions = make([]kmsg.MetadataResponseTopicPartition, topic.Partitions())
-	leaders := make([]int32, len(described.Partitions))
-	for i := range described.Partitions {
-		p := &described.Partitions[i]
-		p.Default()
-		p.Partition, p.Leader = int32(i), -1
-		if partition, err := h.broker.Partition(topic, p.Partition); err == nil {
-			p.Leader, p.LeaderEpoch = partition.Leader()
-		}
-		if p.Leader < 0 { // The topic has just been deleted.
-			p.ErrorCode = kerr.LeaderNotAvailable.Code
-			continue
-		}
-		leaders[i] = p.Leader
-		p.Replicas, p.ISR = leaders[i:i+1], leaders[i:i+1]
-	}
-	return described
-}
-
-// describeCluster (key 60).
-func (h *handler) describeCluster(_ context.Context, req *kmsg.DescribeClusterRequest) kmsg.Response {
-	resp := req.ResponseKind().(*kmsg.DescribeClusterResponse)
-	if req.Version >= 1 && req.EndpointType != brokerEndpoint {
-		err := refuse(kerr.UnsupportedEndpointType, "unknown endpoint type %d", req.EndpointType)
-		if req.EndpointType == controllerEndpoint {
-			err = refuse(kerr.MismatchedEndpointType, "this is a broker endpoint, and there are no controller endpoints")
-		}
-		resp.ErrorCode, resp.ErrorMessage = h.code(err), errorMessage(err)
-		return resp
-	}
-	resp.ClusterID, resp.ControllerID = h.broker.Settings().ClusterID, h.broker.NodeID()
-	for _, node := range h.broker.Nodes() {
-		resp.Brokers = append(resp.Brokers, kmsg.DescribeClusterResponseBroker{NodeID: node.ID, Host: node.Host, Port: node.Port})
-	}
-	if req.IncludeClusterAuthorizedOperations {
-		resp.ClusterAuthorizedOperations = clusterOperations
-	}
-	return resp
-}
-
-// listPartitionReassignments (key 46) has none to list, as replicas never move.
-func (h *handler) listPartitionReassignments(_ context.Context, req *kmsg.ListPartitionReassignmentsRequest) kmsg.Response {
-	return req.ResponseKind()
+	return topic, blameName(ref.name, err)
 }

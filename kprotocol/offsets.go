@@ -17,6 +17,7 @@ const (
 	maxTimeOffset       = -3 // From v7.
 	earliestLocalOffset = -4 // From v8.
 	latestTieredOffset  = -5 // From v9.
+	pendingUploadOffset = -6 // From v11.
 )
 
 var noOffset = storage.TimeOffset{Offset: -1, Time: -1, Epoch: -1}
@@ -56,7 +57,7 @@ func (h *handler) listOffset(ctx context.Context, version int16, topic namedTopi
 	result := kmsg.NewListOffsetsResponseTopicPartition()
 	result.Partition = asked.Partition
 	found := noOffset
-	partition, err := h.partition(topic, asked.Partition, asked.CurrentLeaderEpoch)
+	partition, err := h.ownPartition(ctx, topic, asked.Partition, asked.CurrentLeaderEpoch)
 	if err == nil {
 		found, err = findOffset(ctx, version, partition, asked.Timestamp)
 	}
@@ -85,7 +86,7 @@ func findOffset(ctx context.Context, version int16, partition broker.Partition, 
 		return storage.TimeOffset{Offset: bounds.End, Time: -1, Epoch: bounds.Epoch}, nil
 	case timestamp == earliestOffset, timestamp == earliestLocalOffset && version >= 8:
 		return storage.TimeOffset{Offset: bounds.Start, Time: -1, Epoch: bounds.Epoch}, nil
-	case timestamp == latestTieredOffset && version >= 9:
+	case timestamp == latestTieredOffset && version >= 9, timestamp == pendingUploadOffset && version >= 11:
 		return noOffset, nil
 	default:
 		return noOffset, kerr.UnsupportedVersion
@@ -101,22 +102,22 @@ func (h *handler) offsetForLeaderEpoch(ctx context.Context, req *kmsg.OffsetForL
 		to := kmsg.NewOffsetForLeaderEpochResponseTopic()
 		to.Topic = from.Topic
 		for _, asked := range from.Partitions {
-			to.Partitions = append(to.Partitions, h.endOfEpoch(topic, asked))
+			to.Partitions = append(to.Partitions, h.endOfEpoch(ctx, topic, asked))
 		}
 		resp.Topics = append(resp.Topics, to)
 	}
 	return resp
 }
 
-func (h *handler) endOfEpoch(topic namedTopic, asked kmsg.OffsetForLeaderEpochRequestTopicPartition) kmsg.OffsetForLeaderEpochResponseTopicPartition {
+func (h *handler) endOfEpoch(ctx context.Context, topic namedTopic, asked kmsg.OffsetForLeaderEpochRequestTopicPartition) kmsg.OffsetForLeaderEpochResponseTopicPartition {
 	result := kmsg.NewOffsetForLeaderEpochResponseTopicPartition()
 	result.Partition = asked.Partition
 	var bounds storage.Bounds
-	partition, err := h.partition(topic, asked.Partition, asked.CurrentLeaderEpoch)
+	partition, err := h.ownPartition(ctx, topic, asked.Partition, asked.CurrentLeaderEpoch)
 	if err == nil {
 		bounds, err = partition.Bounds()
 	}
-	result.ErrorCode = h.code(err)
+	result.ErrorCode = h.codeOr(kerr.NotLeaderForPartition, err)
 	if err == nil && 0 <= asked.LeaderEpoch && asked.LeaderEpoch <= bounds.Epoch {
 		result.LeaderEpoch, result.EndOffset = asked.LeaderEpoch, bounds.End
 	}

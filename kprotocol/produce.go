@@ -8,6 +8,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"github.com/picokafka/picokafka/broker"
 	"github.com/picokafka/picokafka/storage"
 	"github.com/picokafka/picokafka/storage/batch"
 )
@@ -15,6 +16,8 @@ import (
 const (
 	firstProduceWithStorageError = 4
 	firstProduceWithZstd         = 7
+	firstProduceWithLeaderHints  = 10
+	firstProduceWithTopicIDs     = 13
 )
 
 // pendingProduce is a request whose batches are enqueued. It refers to none of
@@ -24,6 +27,7 @@ type pendingProduce struct {
 	wantsResponse bool
 	resp          *kmsg.ProduceResponse
 	appends       []pendingAppend
+	hints         leaderHints
 	reserved      reservation
 	deadline      context.Context
 	cancel        context.CancelFunc
@@ -35,8 +39,9 @@ type pendingProduce struct {
 }
 
 type pendingAppend struct {
-	ack    storage.Ack
-	result *kmsg.ProduceResponseTopicPartition
+	partition broker.Partition
+	ack       storage.Ack
+	result    *kmsg.ProduceResponseTopicPartition
 }
 
 // serveProduce (key 0) enqueues the batches and leaves the answer to the
@@ -79,57 +84,91 @@ func (p *pendingProduce) enqueue(h *handler, req *kmsg.ProduceRequest) {
 	}
 }
 
-func (p *pendingProduce) enqueueTopic(h *handler, req *kmsg.ProduceRequest, from *kmsg.ProduceRequestTopic, to *kmsg.ProduceResponseTopic) {
-	topic := h.topicByName(p.deadline, from.Topic)
+// produceRef names a topic in the way of the request's version.
+func produceRef(version int16, topic *kmsg.ProduceRequestTopic) topicRef {
+	if version >= firstProduceWithTopicIDs {
+		return topicRef{id: topic.TopicID}
+	}
+	return topicRef{name: topic.Topic, named: true}
+}
+
+func (p *pendingProduce) findTopic(h *handler, req *kmsg.ProduceRequest, ref topicRef) namedTopic {
+	topic := h.topicByRef(p.deadline, ref).writable()
 	if topic.err == nil && (req.Acks < -1 || req.Acks > 1) {
 		topic.err = kerr.InvalidRequiredAcks
 	}
+	return topic
+}
+
+func (p *pendingProduce) enqueueTopic(h *handler, req *kmsg.ProduceRequest, from *kmsg.ProduceRequestTopic, to *kmsg.ProduceResponseTopic) {
+	ref := produceRef(req.Version, from)
+	topic := p.findTopic(h, req, ref)
 	to.Default()
-	to.Topic = from.Topic
+	to.Topic, to.TopicID = from.Topic, from.TopicID
 	to.Partitions = make([]kmsg.ProduceResponseTopicPartition, len(from.Partitions))
 	for i := range from.Partitions {
-		result := &to.Partitions[i]
-		result.Default()
-		result.Partition = from.Partitions[i].Partition
-		ack, err := p.append(h, topic, &from.Partitions[i])
-		if err != nil {
-			p.fail(h, result, err)
+		asked, pending := &from.Partitions[i], pendingAppend{result: &to.Partitions[i]}
+		pending.result.Default()
+		pending.result.Partition = asked.Partition
+		if err := p.append(h, topic, partitionRef{ref, asked.Partition}, asked.Records, &pending); err != nil {
+			p.refuse(h, &pending, err)
+			retried := kerr.IsRetriable(kerr.ErrorForCode(pending.result.ErrorCode))
+			if retried && !h.refusedStarts.add(partitionRef{ref, asked.Partition}, firstBatch(asked.Records)) {
+				p.turnedAway = err
+			}
 			continue
 		}
-		p.appends = append(p.appends, pendingAppend{ack, result})
+		p.appends = append(p.appends, pending)
 	}
 }
 
-func (p *pendingProduce) append(h *handler, topic namedTopic, from *kmsg.ProduceRequestTopicPartition) (storage.Ack, error) {
+func (p *pendingProduce) append(h *handler, topic namedTopic, ref partitionRef, records []byte, into *pendingAppend) (err error) {
 	if p.turnedAway != nil {
-		return storage.Ack{}, p.turnedAway
+		return p.turnedAway
 	}
-	partition, err := h.partition(topic, from.Partition, noEpoch)
-	if err == nil && p.resp.Version < firstProduceWithZstd && isZstd(from.Records) {
-		err = kerr.UnsupportedCompressionType
+	if into.partition, err = h.ownPartition(p.deadline, topic, ref.index, noEpoch); err != nil {
+		return err
 	}
-	var ack storage.Ack
-	if err == nil {
-		ack, err = partition.Append(p.deadline, from.Records)
+	first := firstBatch(records)
+	if p.resp.Version < firstProduceWithZstd && first != nil && first.Codec() == batch.Zstd {
+		return kerr.UnsupportedCompressionType
 	}
+	if err := h.refusedStarts.admit(ref, first); err != nil {
+		return err
+	}
+	into.ack, err = into.partition.Append(p.deadline, records)
+	return err
+}
+
+// firstBatch returns nil for records that the broker will refuse.
+func firstBatch(records []byte) batch.Batch {
+	first, _, err := batch.Next(records)
+	if err != nil {
+		return nil
+	}
+	return first
+}
+
+// refuse answers for a batch that was not enqueued.
+func (p *pendingProduce) refuse(h *handler, pending *pendingAppend, err error) {
 	if errors.Is(err, storage.ErrUnavailable) || errors.Is(err, storage.ErrUnknownOutcome) || isDamage(err) {
 		p.turnedAway = err
 	}
-	return ack, err
+	p.fail(h, pending, err)
 }
 
-func isZstd(records []byte) bool {
-	first, _, err := batch.Next(records)
-	return err == nil && first.Codec() == batch.Zstd
-}
-
-func (p *pendingProduce) fail(h *handler, result *kmsg.ProduceResponseTopicPartition, err error) {
+func (p *pendingProduce) fail(h *handler, pending *pendingAppend, err error) {
+	result := pending.result
 	if p.failure == nil {
 		p.failure = err
 	}
 	result.BaseOffset = -1
 	result.ErrorCode = h.codeOr(storageErrorSince(firstProduceWithStorageError, p.resp.Version), err)
 	result.ErrorMessage = errorMessage(err)
+	if p.resp.Version >= firstProduceWithLeaderHints {
+		hint := p.hints.add(h.broker, pending.partition, result.ErrorCode)
+		result.CurrentLeader.LeaderID, result.CurrentLeader.LeaderEpoch = hint.node, hint.epoch
+	}
 	if fault, ok := errors.AsType[*batch.RecordError](err); ok {
 		record := kmsg.NewProduceResponseTopicPartitionErrorRecord()
 		record.RelativeOffset, record.ErrorMessage = int32(fault.Index), result.ErrorMessage
@@ -154,10 +193,13 @@ func (p *pendingProduce) await(h *handler) {
 	for i := range p.appends {
 		ack, result := &p.appends[i].ack, p.appends[i].result
 		if err := ack.Wait(p.deadline); err != nil {
-			p.fail(h, result, err)
+			p.fail(h, &p.appends[i], err)
 			continue
 		}
 		result.BaseOffset, result.LogAppendTime, result.LogStartOffset = ack.BaseOffset, ack.AppendTime, ack.StartOffset
+	}
+	for _, node := range p.hints.endpoints {
+		p.resp.Brokers = append(p.resp.Brokers, kmsg.ProduceResponseBroker{NodeID: node.ID, Host: node.Host, Port: node.Port})
 	}
 }
 

@@ -16,11 +16,11 @@ import (
 
 func TestProduceAtEveryVersion(t *testing.T) {
 	s := startServer(t)
-	s.createTopic(t, "t", 1)
+	topic := s.createTopic(t, "t", 1)
 	c := s.dial(t)
 	for version := range s.apis[kmsg.Produce].maxVersion + 1 {
 		req := produceRequest("t", batchOf("a", "b"))
-		req.Version, req.Acks = version, 1-2*(version%2)
+		req.Version, req.Acks, req.Topics[0].TopicID = version, 1-2*(version%2), topic.ID
 		c.send(req)
 		c.wantProducedAt(2 * int64(version))
 	}

@@ -42,13 +42,15 @@ type Config struct {
 
 // Server answers Kafka clients on behalf of one broker.
 type Server struct {
-	broker          *broker.Broker
-	groups          *groups.Coordinator
-	log             *slog.Logger
-	apis            apiTable
-	maxRequestBytes int
-	memory          *memory
-	connectionSlots *semaphore.Weighted
+	broker           *broker.Broker
+	groups           *groups.Coordinator
+	log              *slog.Logger
+	apis             apiTable
+	maxRequestBytes  int
+	maxMetadataBytes int
+	memory           *memory
+	sessions         *sessionCache
+	connectionSlots  *semaphore.Weighted
 
 	accepting     context.Context // Ends when Shutdown begins.
 	stopAccepting context.CancelFunc
@@ -62,12 +64,14 @@ type Server struct {
 // NewServer returns a server that listens nowhere yet.
 func NewServer(b *broker.Broker, g *groups.Coordinator, config Config) *Server {
 	s := &Server{
-		broker:          b,
-		groups:          g,
-		log:             throttled(cmp.Or(config.Logger, slog.Default())),
-		apis:            newAPITable(),
-		maxRequestBytes: cmp.Or(config.MaxRequestBytes, defaultMaxRequestBytes),
-		connectionSlots: semaphore.NewWeighted(maxConnections),
+		broker:           b,
+		groups:           g,
+		log:              throttled(cmp.Or(config.Logger, slog.Default())),
+		apis:             newAPITable(),
+		maxRequestBytes:  cmp.Or(config.MaxRequestBytes, defaultMaxRequestBytes),
+		maxMetadataBytes: maxMetadataBytes,
+		sessions:         newSessionCache(b),
+		connectionSlots:  semaphore.NewWeighted(maxConnections),
 	}
 	s.memory = newMemory(s.maxRequestBytes)
 	s.alive, s.cutAll = context.WithCancel(context.Background())
@@ -131,6 +135,7 @@ func (s *Server) Shutdown(ctx context.Context) error {
 	s.connections.Wait()
 	inTime := spare()
 	s.cutAll()
+	s.sessions.close()
 	s.memory.pool.Close()
 	if !inTime {
 		return ctx.Err()

@@ -163,7 +163,7 @@ func (h *handler) createPartitions(ctx context.Context, req *kmsg.CreatePartitio
 }
 
 func (h *handler) growTopic(ctx context.Context, asked kmsg.CreatePartitionsRequestTopic, validateOnly bool) error {
-	topic, err := h.broker.Topic(ctx, asked.Topic)
+	topic, err := h.broker.ReadableTopic(ctx, asked.Topic)
 	if err != nil {
 		return err
 	}
@@ -205,7 +205,7 @@ func (h *handler) deleteTopic(ctx context.Context, ref topicRef, result *kmsg.De
 	case ref.named == ref.hasID():
 		err = refuse(kerr.InvalidRequest, "give either the topic's name or its id")
 	case ref.named:
-		topic, err = h.broker.Topic(ctx, ref.name)
+		topic, err = h.broker.ReadableTopic(ctx, ref.name)
 	default:
 		topic, err = h.topicByID(ctx, ref.id)
 	}

@@ -25,6 +25,7 @@ func (e *Engine) Trim(ctx context.Context, id catalog.StreamID, offset int64) (B
 	if err := e.meta.Propose(ctx, catalog.Trim{Starts: []catalog.Mark{{Stream: id, Offset: offset}}}); err != nil {
 		return bounds, err
 	}
+	e.Wake(id)
 	return e.Bounds(id)
 }
 
@@ -40,6 +41,9 @@ func (e *Engine) expire(ctx context.Context) error {
 	for some := range slices.Chunk(starts, maxTrimsPerCommand) {
 		if err := e.meta.Propose(ctx, catalog.Trim{Starts: some}); err != nil {
 			return err
+		}
+		for _, start := range some {
+			e.Wake(start.Stream)
 		}
 	}
 	return nil

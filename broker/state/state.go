@@ -114,10 +114,10 @@ func (v *View) TopicsByPath(prefix, after string) iter.Seq[*Topic] {
 }
 
 // KafkaTopics returns every topic whose name was asked for, and then the oldest
-// others while there are fewer than limit. It also counts those it left out.
+// others while all have at most limit partitions. It also counts those it left out.
 func (v *View) KafkaTopics(limit int) (topics []*Topic, omitted int) {
 	for t := range v.listing.Scan {
-		if t.derived && len(topics) >= limit {
+		if limit -= len(t.streams); t.derived && limit < 0 {
 			break
 		}
 		topics = append(topics, t)

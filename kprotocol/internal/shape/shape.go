@@ -83,6 +83,8 @@ func (w *walker) fields(fields []field) {
 			w.take(w.length(4))
 		case kindValues, kindStructs:
 			w.list(f)
+		case kindOptional:
+			w.optional(f)
 		}
 	}
 }
@@ -103,6 +105,13 @@ func (w *walker) list(f *field) {
 		if f.kind == kindStructs {
 			w.tags()
 		}
+	}
+}
+
+func (w *walker) optional(f *field) {
+	if mark := w.take(1); len(mark) == 1 && int8(mark[0]) != -1 {
+		w.fields(f.item)
+		w.tags()
 	}
 }
 
