@@ -13,7 +13,59 @@ import (
 var intendedDifferences = []struct {
 	reason   string
 	patterns []pattern
-}{}
+}{
+	// By design.
+	{"Messages and documentation are in picokafka's own words. It explains more errors, and leaves a success without a message.", []pattern{
+		{everyAPI, "*", "*ErrorMessage", `"*"|null`, `"*"*`},
+		{everyAPI, "*", "*ErrorMessage", `"*"...*`, `"*"*`},
+		{everyAPI, "*", "*ErrorMessage", `""|"NONE"`, "null"},
+		{kmsg.DescribeConfigs, "with documentation", "*.Documentation", `"*`, `"*`},
+	}},
+	{"Each broker advertises its own APIs and features. picokafka keeps old versions, for librdkafka and kafka-go.", []pattern{
+		{kmsg.ApiVersions, "ask", "ApiKeys[*]|SupportedFeatures[*]|FinalizedFeatures[*]", "{*}", absent},
+		{kmsg.ApiVersions, "*", "ApiKeys[*].MinVersion|ApiKeys[*].MaxVersion|FinalizedFeaturesEpoch", "*", "*"},
+		{kmsg.Produce, "a version from before record batches", "", "hangs up", "*INVALID_RECORD*"},
+	}},
+	{"Durability comes from the storage, so any replication factor is accepted.", []pattern{
+		{kmsg.CreateTopics, "more replicas than nodes", "*.ErrorCode", "INVALID_REPLICATION_FACTOR", "NONE"},
+	}},
+	{"Offsets are in a hidden topic of another format, and the name of Kafka's is reserved.", []pattern{
+		{kmsg.Metadata, "the offsets topic", "*.ErrorCode", "NONE", "INVALID_TOPIC_EXCEPTION"},
+	}},
+	{"A topic that Metadata creates is ready at once.", []pattern{
+		{kmsg.Metadata, "a topic that is created by asking", "*.ErrorCode", "UNKNOWN_TOPIC_OR_PARTITION", "NONE"},
+	}},
+	{"Names that differ only in . and _ collide in Kafka's metrics, and nowhere in picokafka.", []pattern{
+		{kmsg.CreateTopics, "a name that differs in . and _ only", "*.ErrorCode", "INVALID_TOPIC_EXCEPTION", "NONE"},
+	}},
+	{"A broker's settings are flags: none can be altered, and there are no defaults for the cluster. Kafka makes one for min.insync.replicas.", []pattern{
+		{kmsg.IncrementalAlterConfigs, "validate a change of a broker", "*.ErrorCode", "NONE", "INVALID_REQUEST"},
+		{kmsg.DescribeConfigs, "what tools read", "*.ReadOnly", "false", "true"},
+		{kmsg.DescribeConfigs, "the cluster's defaults", "*.Configs", `[{Name:"min.insync.replicas"*}]`, "null"},
+		{everyAPI, "*", "*[min.insync.replicas].Source", "3|DYNAMIC_DEFAULT_BROKER_CONFIG", "5|DEFAULT_CONFIG"},
+		{kmsg.DescribeConfigs, "with synonyms", "*.ConfigSynonyms[min.insync.replicas #2]", "{*}", absent},
+	}},
+	{"Configs without an effect here are stored all the same, so that topics can be copied from any Kafka.", []pattern{
+		{kmsg.IncrementalAlterConfigs, "remote.storage.enable=true", "*.ErrorCode", "INVALID_CONFIG", "NONE"},
+	}},
+	{"A reply to Fetch holds whole batches. Kafka cuts the last one at the limit, and clients drop that part.", []pattern{
+		{kmsg.Fetch, "*", "*.RecordBatches[fragment]", "* bytes", absent},
+	}},
+	{"A malformed batch is refused where Kafka repairs it.", []pattern{
+		{kmsg.Produce, "bytes after the batch|wrong offset deltas", "*.ErrorCode", "NONE", "INVALID_RECORD"},
+	}},
+
+	// Accidents of Kafka's that no client relies on.
+	{"Bad input makes Kafka throw. picokafka names the fault, or has no trouble with it.", []pattern{
+		{kmsg.Produce, "gzip that is not", "*.ErrorCode", "UNKNOWN_SERVER_ERROR", "CORRUPT_MESSAGE"},
+		{kmsg.Produce, "an unknown codec", "*.ErrorCode", "UNKNOWN_SERVER_ERROR", "UNSUPPORTED_COMPRESSION_TYPE"},
+		{kmsg.IncrementalAlterConfigs, "an unknown operation", "*.ErrorCode", "UNKNOWN_SERVER_ERROR", "INVALID_CONFIG"},
+		{kmsg.Fetch, "a negative limit|an unknown isolation level", "*ErrorCode", "UNKNOWN_SERVER_ERROR", "NONE"},
+	}},
+	{"For a duplicate batch Kafka gives the producer's time as the time of the append, though the topic does not date records.", []pattern{
+		{kmsg.Produce, "*", "*.LogAppendTime", "origin+*", "-1"},
+	}},
+}
 
 // everyAPI is the key of a pattern that holds for all of them.
 const everyAPI kmsg.Key = -1

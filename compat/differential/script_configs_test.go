@@ -58,7 +58,7 @@ func replaceConfigs(c *client) {
 	alter("an unknown config", alterConfigs(topic, "no.such.config=1"))
 	alter("a null value", alterConfigs(topic, "segment.ms"))
 	alter("a config twice", alterConfigs(topic, "segment.ms=1000", "segment.ms=2000"))
-	alter("a topic twice", edit(alterConfigs(topic, "segment.ms=1000"), func(r *kmsg.AlterConfigsRequest) { r.Resources = append(r.Resources, r.Resources[0]) }))
+	alter("an unknown kind of resource", edit(alterConfigs(topic), func(r *kmsg.AlterConfigsRequest) { r.Resources[0].ResourceType = 99 }))
 	alter("clear", alterConfigs(topic))
 	c.do("a missing topic", alterConfigs(c.name("missing"), "segment.ms=1000"))
 	c.do("a bad name", alterConfigs(c.name("a b"), "segment.ms=1000"))

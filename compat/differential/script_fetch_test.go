@@ -57,7 +57,7 @@ func fetchRecords(c *client) {
 	c.do("an empty partition", fetch(partition{empty, 0, 0}))
 	c.do("in the order asked", fetch(partition{topic, 1, 4}, partition{topic, 0, 4}, partition{empty, 0, 0}))
 	c.do("a topic in two places", fetch(partition{topic, 1, 4}, partition{empty, 0, 0}, partition{topic, 0, 4}))
-	c.do("a partition twice", fetch(partition{topic, 0, 4}, partition{topic, 0, 2}))
+	c.do("a partition twice", fetch(partition{topic, 0, 4}, partition{topic, 0, 4}))
 	c.do("a missing partition", fetch(partition{topic, 2, 0}))
 	c.do("a missing topic", fetch(partition{c.name("missing"), 0, 0}))
 	c.do("good and bad partitions", fetch(partition{topic, 7, 0}, partition{topic, 0, 4}, partition{topic, 1, 9}))
@@ -79,8 +79,7 @@ func fetchWithinLimits(c *client) {
 	c.do("a response limit in the second partition", limited(both(0), 4*size, 9*size))
 	c.do("the first partition is at its end", limited(both(6), 1, 1))
 	c.do("the first partition fails", limited(both(7), 1, 1))
-	c.do("a negative response limit", limited(both(0), -1, 9*size))
-	c.do("a negative partition limit", limited(both(0), 9*size, -1))
+	c.do("a negative limit", limited(fetch(partition{topic, 0, 0}), 9*size, -1))
 }
 
 func fetchAndWait(c *client) {

@@ -171,6 +171,9 @@ func produceUnderTopicRules(c *client) {
 	dated := c.createTopic("dated", 1, "message.timestamp.type=LogAppendTime")
 	c.do("dated by the broker", produce(dated, 0, newBatch(2*day, "a", "b")))
 	c.do("compressed and dated", produce(dated, 0, c.compressed(kgo.GzipCompression(), newBatch(0, "c", "d"))))
+	idempotent := produce(dated, 0, newBatch(0, "e").from(c.newProducerID(), 0, 0))
+	c.do("idempotent and dated", idempotent)
+	c.do("a retry of a dated batch", idempotent)
 	c.do("read them", fetch(partition{dated, 0, 0}))
 	c.do("look one up", listOffsets(partition{dated, 0, origin + 1}))
 

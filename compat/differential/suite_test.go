@@ -6,6 +6,7 @@ import (
 	"flag"
 	"fmt"
 	"maps"
+	"math"
 	"slices"
 	"strings"
 	"sync"
@@ -187,11 +188,15 @@ func (s *suite) cover(step exchange) {
 	s.outcomes[at] = outcome{before.succeeded || now.succeeded, before.failed || now.failed}
 }
 
-// Without security and with one healthy node, no request makes these fail, or succeed.
-var (
-	neverFail    = []kmsg.Key{kmsg.ApiVersions, kmsg.ListGroups, kmsg.DescribeLogDirs, kmsg.ListPartitionReassignments}
-	neverSucceed = []kmsg.Key{kmsg.DescribeACLs, kmsg.CreateACLs, kmsg.DeleteACLs}
-)
+// failsFrom has the first version in which a request can make one healthy Kafka without security
+// answer with an error, for each API where that is not the oldest.
+var failsFrom = map[kmsg.Key]int16{
+	kmsg.ApiVersions: 3, kmsg.FindCoordinator: 1, kmsg.DescribeCluster: 1, kmsg.DescribeGroups: 6, kmsg.OffsetFetch: 7, kmsg.ListTransactions: 2,
+	kmsg.ListGroups: math.MaxInt16, kmsg.DescribeLogDirs: math.MaxInt16, kmsg.ListPartitionReassignments: math.MaxInt16,
+}
+
+// neverSucceed need security.
+var neverSucceed = []kmsg.Key{kmsg.DescribeACLs, kmsg.CreateACLs, kmsg.DeleteACLs}
 
 func (s *suite) expectCoverage(t *testing.T) {
 	shared := s.sharedVersions()
@@ -208,7 +213,7 @@ func (s *suite) expectCoverage(t *testing.T) {
 				t.Errorf("no script sent %s v%d", key.Name(), version)
 			case !seen.succeeded && !slices.Contains(neverSucceed, key) && !refused:
 				t.Errorf("no script made %s v%d succeed", key.Name(), version)
-			case !seen.failed && !slices.Contains(neverFail, key):
+			case !seen.failed && version >= failsFrom[key]:
 				t.Errorf("no script made %s v%d fail", key.Name(), version)
 			}
 		}
