@@ -18,7 +18,7 @@ var listableResources = []kmsg.ConfigResourceType{
 
 // listConfigResources (key 74). Its v0 asks for subscriptions to client metrics,
 // of which there are none.
-func (h *handler) listConfigResources(_ context.Context, req *kmsg.ListConfigResourcesRequest) kmsg.Response {
+func (h *handler) listConfigResources(ctx context.Context, req *kmsg.ListConfigResourcesRequest) kmsg.Response {
 	resp := req.ResponseKind().(*kmsg.ListConfigResourcesResponse)
 	for _, kind := range req.ResourceTypes {
 		if !slices.Contains(listableResources, kmsg.ConfigResourceType(kind)) {
@@ -38,6 +38,7 @@ func (h *handler) listConfigResources(_ context.Context, req *kmsg.ListConfigRes
 		}
 	}
 	if wants(kmsg.ConfigResourceTypeTopic) {
+		h.refresh(ctx)
 		topics, _ := h.allTopics()
 		for _, topic := range topics {
 			add(kmsg.ConfigResourceTypeTopic, topic.Name)

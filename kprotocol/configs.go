@@ -37,6 +37,7 @@ var errManyConfigs = refuse(kerr.InvalidRequest, "the response is full: ask for 
 // describeConfigs (key 32) knows topics and this broker.
 func (h *handler) describeConfigs(ctx context.Context, req *kmsg.DescribeConfigsRequest) kmsg.Response {
 	resp := req.ResponseKind().(*kmsg.DescribeConfigsResponse)
+	h.refresh(ctx)
 	// Tools ask for every topic at once, and most topics have only defaults.
 	defaults := selectConfigs(defaultTopicConfigs, nil, req)
 	room := maxDescribedConfigBytes

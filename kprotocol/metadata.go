@@ -46,6 +46,7 @@ func serveMetadata(ctx context.Context, c *conn, req *request) error {
 
 func (c *conn) prepareMetadata(ctx context.Context, req *kmsg.MetadataRequest) (answer metadataAnswer, reserved reservation, err error) {
 	if listsAllTopics(req) {
+		c.handler.refresh(ctx)
 		turn, err := c.server.memory.builders.reserve(ctx, 1)
 		if err != nil {
 			return answer, reserved, err
@@ -63,6 +64,10 @@ func (c *conn) prepareMetadata(ctx context.Context, req *kmsg.MetadataRequest) (
 	}
 	return answer, reserved, err
 }
+
+// refresh lets an answer show what the client has just changed on another node.
+// If the database is slow or down, the answer is given from what is known.
+func (h *handler) refresh(ctx context.Context) { h.broker.CatchUpOnOwners(ctx) }
 
 // allTopics is the full listing, as far as a Metadata response can hold it.
 func (h *handler) allTopics() (topics []*broker.Topic, bytes int) {

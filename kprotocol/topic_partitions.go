@@ -15,6 +15,7 @@ type pageCursor = kmsg.DescribeTopicPartitionsResponseNextCursor
 // describeTopicPartitions (key 75) is Metadata in pages, in order of name.
 func (h *handler) describeTopicPartitions(ctx context.Context, req *kmsg.DescribeTopicPartitionsRequest) kmsg.Response {
 	resp := req.ResponseKind().(*kmsg.DescribeTopicPartitionsResponse)
+	h.refresh(ctx)
 	names := h.pagedNames(req)
 	var from pageCursor
 	if req.Cursor != nil {
