@@ -10,7 +10,7 @@ import (
 )
 
 // PickPartition chooses the partition for records that must stay together:
-// that of their keys, as Kafka's Java client would, or any if none has a key.
+// that of their keys, as Kafka's Java client would, or one of this node if none has a key.
 func (b *Broker) PickPartition(t *Topic, records []batch.Record) (int32, error) {
 	picked := int32(-1)
 	for i, record := range records {
@@ -24,9 +24,35 @@ func (b *Broker) PickPartition(t *Topic, records []batch.Record) (int32, error) 
 		picked = index
 	}
 	if picked < 0 {
-		picked = rand.Int32N(t.Partitions())
+		picked = b.nearestPartition(t)
 	}
 	return picked, nil
+}
+
+// maxDraws is how many partitions are tried at random, which spreads appends
+// evenly, before the rest are searched in order.
+const maxDraws = 32
+
+// nearestPartition prefers a partition of this node that is staying, and then one whose owner is running.
+func (b *Broker) nearestPartition(t *Topic) int32 {
+	view, count := b.meta.Catalog(), t.Partitions()
+	index, fallback := int32(0), int32(-1)
+	for tried := range maxDraws + count {
+		if index = (index + 1) % count; tried < maxDraws {
+			index = rand.Int32N(count)
+		}
+		id := t.Streams()[index]
+		stream, _ := view.Stream(id)
+		if _, moving := view.MovingTo(id); stream.Owner == b.NodeID() && !moving {
+			return index
+		}
+		if fallback < 0 {
+			if _, running := b.Peer(stream.Owner); running {
+				fallback = index
+			}
+		}
+	}
+	return max(fallback, 0)
 }
 
 // murmur2 is the 32-bit MurmurHash2 with Kafka's seed.

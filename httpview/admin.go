@@ -1,39 +1,216 @@
 package httpview
 
 import (
+	"context"
 	"log/slog"
 	"net/http"
+	"net/url"
 
 	"github.com/labstack/echo/v4"
+	"golang.org/x/sync/semaphore"
 
 	"github.com/picokafka/picokafka/broker"
+	"github.com/picokafka/picokafka/groups"
 )
+
+const (
+	maxAdminBodyBytes = 1 << 20
+	adminBudgetBytes  = 64 << 20
+	// maxAdminCalls run at once for clients, and as many for other nodes.
+	maxAdminCalls = 32
+
+	defaultPageLimit = 100
+	maxPageLimit     = 1000
+)
+
+// AdminConfig is what the admin listener needs besides the broker.
+type AdminConfig struct {
+	Groups *groups.Coordinator
+	// Serving is false once the node has begun to stop.
+	Serving func() bool
+	Logger  *slog.Logger
+}
+
+// admin holds the handlers of the admin API.
+type admin struct {
+	broker  *broker.Broker
+	groups  *groups.Coordinator
+	router  *router
+	serving func() bool
+
+	bodies     *intake
+	readMemory *budget
+	// With one limit, two nodes could each reach it with calls that wait for the other.
+	calls, peerCalls *semaphore.Weighted
+}
+
+// NewAdminServer serves /health, /ready and the admin API, for the whole cluster.
+func NewAdminServer(b *broker.Broker, config AdminConfig) *Server {
+	log := orDiscard(config.Logger)
+	s := newServer(b, adminAddress, log)
+	a := &admin{
+		broker: b, groups: config.Groups, router: newRouter(s, true), serving: config.Serving,
+		bodies: &intake{
+			maxBytes:   maxAdminBodyBytes,
+			memory:     newBudget(adminBudgetBytes, s.buffers),
+			peerMemory: newBudget(adminBudgetBytes, s.buffers),
+			peekMemory: newBudget(maxAdminCalls*peekBytes, s.buffers),
+		},
+		readMemory: newBudget(adminBudgetBytes, s.buffers),
+		calls:      semaphore.NewWeighted(maxAdminCalls),
+		peerCalls:  semaphore.NewWeighted(maxAdminCalls),
+	}
+	s.routes.HTTPErrorHandler = errorHandler(log, func(c echo.Context, p *problem) error {
+		return c.JSON(p.status, map[string]string{"error": p.Message})
+	})
+	probes := []string{http.MethodGet, http.MethodHead}
+	s.routes.Match(probes, "/health", func(c echo.Context) error { return c.String(http.StatusOK, "ok") })
+	s.routes.Match(probes, "/ready", a.ready)
+	for _, r := range a.routes() {
+		s.routes.Add(r.method, r.path, route(options{params: r.params}, a.limited(r.handle)))
+	}
+	return s
+}
+
+type adminRoute struct {
+	method, path string
+	handle       func(call) error
+	params       []string
+}
+
+func (a *admin) routes() []adminRoute {
+	const partition, group = "/admin/topics/:topic/partitions/:partition", "/admin/groups/:group"
+	paging := func(others ...string) []string { return append(others, "limit", "cursor") }
+	return []adminRoute{
+		{http.MethodGet, "/admin/cluster", a.cluster, nil},
+		{http.MethodGet, "/admin/nodes", a.listNodes, paging()},
+		{http.MethodGet, "/admin/nodes/:node", a.current(a.node), nil},
+		{http.MethodPost, "/admin/nodes/:node", a.setSlots, nil},
+		{http.MethodDelete, "/admin/nodes/:node", a.removeNode, []string{"discardWal"}},
+
+		{http.MethodGet, "/admin/streams/*", a.current(a.stream), []string{"partition"}},
+		{http.MethodPost, "/admin/transfer", a.current(a.transfer), nil},
+		{http.MethodPost, "/admin/transfers", a.current(a.transfer), nil},
+		{http.MethodGet, "/admin/transfers", a.current(a.listTransfers), paging()},
+
+		{http.MethodGet, "/admin/topics", a.current(a.listTopics), paging("prefix")},
+		{http.MethodPost, "/admin/topics", a.createTopic, nil},
+		{http.MethodGet, "/admin/topics/:topic", a.current(a.describeTopic), nil},
+		{http.MethodPatch, "/admin/topics/:topic", a.current(a.patchTopic), nil},
+		{http.MethodDelete, "/admin/topics/:topic", a.current(a.deleteTopic), nil},
+		{http.MethodGet, "/admin/topics/:topic/partitions", a.current(a.listPartitions), paging()},
+		{http.MethodGet, partition, a.current(a.partition), nil},
+		{http.MethodPost, partition + "/trim", a.current(a.trim), nil},
+		{http.MethodGet, partition + "/records", a.current(a.router.routed(a.listRecords)), paging("from", "key", "contains")},
+		{http.MethodPost, partition + "/records", a.current(a.produce), nil},
+		{http.MethodGet, partition + "/records/:offset", a.current(a.router.routed(a.record)), nil},
+
+		{http.MethodGet, "/admin/groups", a.current(a.listGroups), paging("prefix")},
+		{http.MethodPost, groupsPath, a.current(a.answerGroups), nil},
+		{http.MethodGet, group, a.atCoordinator(a.describeGroup), nil},
+		{http.MethodDelete, group, a.atCoordinator(a.deleteGroup), nil},
+		{http.MethodGet, group + "/members", a.atCoordinator(a.listMembers), paging()},
+		{http.MethodGet, group + "/offsets", a.atCoordinator(a.listOffsets), paging("topic")},
+		{http.MethodPost, group + "/offsets/reset", a.current(a.resetOffsets), nil},
+	}
+}
+
+// limited bounds the calls in progress, and so the memory of their replies.
+func (a *admin) limited(handle func(call) error) func(call) error {
+	return func(c call) error {
+		calls := a.calls
+		if c.isFromPeer() {
+			calls = a.peerCalls
+		}
+		ctx, cancel := context.WithTimeout(c.Request().Context(), memoryTimeout)
+		defer cancel()
+		if calls.Acquire(ctx, 1) != nil {
+			return unavailable("the node is busy with %d admin calls; try again", maxAdminCalls)
+		}
+		defer calls.Release(1)
+		return handle(c)
+	}
+}
+
+// current catches up first, so that a call sees what was done through any other node.
+func (a *admin) current(handle func(call) error) func(call) error {
+	return func(c call) error {
+		if err := c.catchUp(a.broker); err != nil {
+			return unavailable("the metadata database does not answer: %v", err)
+		}
+		return handle(c)
+	}
+}
 
 type readiness struct {
 	Ready        bool   `json:"ready"`
 	Serving      bool   `json:"serving"`
 	Registered   bool   `json:"registered"`
+	Fenced       bool   `json:"fenced"`
 	AppliedIndex uint64 `json:"appliedIndex"`
 	NodeID       int32  `json:"nodeId"`
 }
 
-// NewAdminServer serves /health and /ready. The node is ready while it is
-// registered and serving reports true.
-func NewAdminServer(b *broker.Broker, serving func() bool, logger *slog.Logger) *Server {
-	log := orDiscard(logger)
-	s := newServer(log)
-	s.routes.HTTPErrorHandler = errorHandler(log, func(c echo.Context, p *problem) error {
-		return c.JSON(p.status, map[string]string{"error": p.Message})
-	})
+func (a *admin) ready(c echo.Context) error {
+	b := a.broker
+	r := readiness{Serving: a.serving(), Registered: b.Registered(), Fenced: b.Fenced(), AppliedIndex: b.AppliedIndex(), NodeID: b.NodeID()}
+	if r.Ready = r.Serving && r.Registered; !r.Ready {
+		return c.JSON(http.StatusServiceUnavailable, r)
+	}
+	return c.JSON(http.StatusOK, r)
+}
 
-	reads := []string{http.MethodGet, http.MethodHead}
-	s.routes.Match(reads, "/health", func(c echo.Context) error { return c.String(http.StatusOK, "ok") })
-	s.routes.Match(reads, "/ready", func(c echo.Context) error {
-		r := readiness{Serving: serving(), Registered: b.Registered(), AppliedIndex: b.AppliedIndex(), NodeID: b.NodeID()}
-		if r.Ready = r.Serving && r.Registered; !r.Ready {
-			return c.JSON(http.StatusServiceUnavailable, r)
-		}
-		return c.JSON(http.StatusOK, r)
-	})
-	return s
+// param is a part of the path, decoded once.
+func (c call) param(name string) string {
+	text := c.Param(name)
+	if c.Request().URL.RawPath != "" { // Echo then routes by it, and does not decode.
+		text, _ = url.PathUnescape(text) // The server has refused a path that does not.
+	}
+	return text
+}
+
+// readJSON is decodeJSON for a request that is never forwarded.
+func readJSON[T any](a *admin, c call) (T, error) {
+	body := a.bodies.jsonBody(c)
+	defer body.release()
+	return decodeJSON[T](body)
+}
+
+// listing is a page of a list.
+type listing[T any] struct {
+	Items []T     `json:"items"`
+	Next  *string `json:"next"`
+}
+
+// pageOf takes the items that follow the request's cursor, and needs one more than limit to see a next page.
+func pageOf[T any](items []T, limit int, cursor func(T) string) listing[T] {
+	if len(items) <= limit {
+		return listing[T]{Items: append([]T{}, items...)}
+	}
+	return listing[T]{Items: items[:limit], Next: new(cursor(items[limit-1]))}
+}
+
+func (c call) pageLimit(fallback int64) (int, error) {
+	limit, err := number("limit", c.query.Get("limit"), fallback)
+	if err == nil && (limit < 1 || limit > maxPageLimit) {
+		err = badRequest("limit must be from 1 to %d, and is %d", maxPageLimit, limit)
+	}
+	return int(limit), err
+}
+
+// numberedPage is the limit and the cursor of a list in order of some number. The first page's cursor is -1.
+func (c call) numberedPage(fallback int64) (limit int, after int64, err error) {
+	if limit, err = c.pageLimit(fallback); err == nil {
+		after, err = number("cursor", c.query.Get("cursor"), -1)
+	}
+	return limit, after, err
+}
+
+// orNull makes the zero value null in JSON.
+func orNull[T comparable](value T) *T {
+	var zero T
+	if value == zero {
+		return nil
+	}
+	return &value
 }

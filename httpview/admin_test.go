@@ -11,8 +11,8 @@ import (
 func TestHealthAndReadiness(t *testing.T) {
 	b := brokertest.New(t)
 	var serving atomic.Bool
-	n := serveTCP(t, b, NewAdminServer(b, serving.Load, nil), false)
-	const shape = `{"ready":%t,"serving":%[1]t,"registered":true,"appliedIndex":%d,"nodeId":1}`
+	n := serveTCP(t, b, NewAdminServer(b, AdminConfig{Serving: serving.Load}), false)
+	const shape = `{"ready":%t,"serving":%[1]t,"registered":true,"fenced":false,"appliedIndex":%d,"nodeId":1}`
 
 	n.do("GET /health", "").want(200).wantBody("ok")
 	n.do("GET /ready", "").want(503).wantBody(fmt.Sprintf(shape, false, b.AppliedIndex()))

@@ -1,6 +1,9 @@
 package httpview
 
 import (
+	"bytes"
+	"cmp"
+	"encoding/json"
 	"errors"
 	"io"
 	"net/http"
@@ -15,60 +18,126 @@ import (
 // few small streamed appends would use up the budget.
 const peekBytes = 64 << 10
 
-// receiveBody reserves all that an append can need, then reads its body. The
-// caller releases the reservation, unless there is an error.
-func (h *streams) receiveBody(c call) (body []byte, memory reservation, err error) {
-	size := c.Request().ContentLength
-	if size > int64(h.maxRequestBytes) {
-		return nil, memory, h.tooLarge()
+// intake is the limit and the memory for one kind of request body.
+type intake struct {
+	maxBytes int
+	flag     string // What sets maxBytes, if anything does.
+	// peerMemory is for what other nodes forward. With one budget, two nodes could
+	// each fill theirs with requests that wait for the other's.
+	memory, peerMemory, peekMemory *budget
+}
+
+// requestBody is read when it is first needed, which for a redirect is never.
+// It must be released.
+type requestBody struct {
+	*intake
+	c call
+	// heapBytes is what handling a body of some size allocates.
+	heapBytes func(size int) int
+
+	data     []byte
+	reserved reservation
+}
+
+// receive reserves all that the request can need, then reads its body. A nil
+// requestBody is an empty one.
+func (b *requestBody) receive() (data []byte, err error) {
+	if b == nil {
+		return nil, nil
 	}
-	up := upload{c: c}
+	if b.reserved.Buffer == nil {
+		b.data, err = b.read()
+	}
+	return b.data, err
+}
+
+func (b *requestBody) release() {
+	if b.reserved.Buffer != nil {
+		b.reserved.release()
+		b.data, b.reserved = nil, reservation{}
+	}
+}
+
+func (b *requestBody) read() (data []byte, err error) {
+	ctx, size := b.c.Request().Context(), b.c.Request().ContentLength
+	if size > int64(b.maxBytes) {
+		return nil, b.tooLarge()
+	}
+	up := upload{c: b.c}
 	var peeked []byte
 	if size < 0 {
-		peek, err := h.peekMemory.reserve(c.Request().Context(), min(peekBytes, h.maxRequestBytes), 0)
+		peek, err := b.peekMemory.reserve(ctx, min(peekBytes, b.maxBytes), 0)
 		if err != nil {
-			return nil, memory, err
+			return nil, err
 		}
 		defer peek.release()
 		if peeked, err = up.fill(peek.B); err != nil {
-			return nil, memory, err
+			return nil, err
 		}
-		if size = int64(h.maxRequestBytes); up.ended {
+		if size = int64(b.maxBytes); up.ended {
 			size = int64(len(peeked))
 		}
 	}
 
-	heapBytes := int(size) // The broker builds a batch of about the same size.
-	if c.batchDecoder() != nil {
-		heapBytes += pico.DecodeBytes(int(size))
+	memory := b.memory
+	if b.c.isFromPeer() {
+		memory = b.peerMemory
 	}
-	if memory, err = h.appendMemory.reserve(c.Request().Context(), int(size), heapBytes); err != nil {
-		return nil, memory, err
+	if b.reserved, err = memory.reserve(ctx, int(size), b.heapBytes(int(size))); err != nil {
+		return nil, err
 	}
-	rest, err := up.fill(memory.B[copy(memory.B, peeked):])
+	rest, err := up.fill(b.reserved.B[copy(b.reserved.B, peeked):])
 	if err == nil {
-		err = h.expectEnd(&up)
+		err = b.expectEnd(&up)
 	}
-	if err != nil {
-		memory.release()
-		return nil, reservation{}, err
-	}
-	return memory.B[:len(peeked)+len(rest)], memory, nil
+	return b.reserved.B[:len(peeked)+len(rest)], err
 }
 
-func (h *streams) expectEnd(up *upload) error {
+func (in *intake) expectEnd(up *upload) error {
 	if up.ended {
 		return nil
 	}
 	more, err := up.fill(make([]byte, 1))
 	if len(more) > 0 {
-		return h.tooLarge()
+		return in.tooLarge()
 	}
 	return err
 }
 
-func (h *streams) tooLarge() error {
-	return refuse(http.StatusRequestEntityTooLarge, "too_large", "the body is over the limit of %d bytes (--max-request-size)", h.maxRequestBytes)
+func (in *intake) tooLarge() error {
+	p := refuse(http.StatusRequestEntityTooLarge, "too_large", "the body is over the limit of %d bytes", in.maxBytes)
+	if in.flag != "" {
+		p.Message += " (" + in.flag + ")"
+	}
+	return p
+}
+
+// jsonGrowth is how many times its size a JSON body may take once decoded.
+const jsonGrowth = 8
+
+func (in *intake) jsonBody(c call) *requestBody {
+	return &requestBody{intake: in, c: c, heapBytes: func(size int) int { return jsonGrowth * size }}
+}
+
+// decodeJSON refuses fields that T lacks, since they would ask for something that is not done.
+func decodeJSON[T any](body *requestBody) (value T, err error) {
+	data, err := body.receive()
+	if err != nil {
+		return value, err
+	}
+	decoder := json.NewDecoder(bytes.NewReader(pico.TrimBOM(data)))
+	decoder.DisallowUnknownFields()
+	err = decoder.Decode(&value)
+	if mismatch, ok := errors.AsType[*json.UnmarshalTypeError](err); ok {
+		return value, badRequest("%.100s cannot be the %.100s that is given", cmp.Or(mismatch.Field, "the body"), mismatch.Value)
+	}
+	if err != nil {
+		return value, badRequest("the body must be a JSON object with known fields: %.200s", err.Error())
+	}
+	if _, err := decoder.Token(); !errors.Is(err, io.EOF) {
+		return value, badRequest("the body goes on after its JSON object")
+	}
+	return value, nil
 }
 
 // upload reads a request's body.

@@ -9,14 +9,14 @@ import (
 	"github.com/labstack/echo/v4"
 )
 
-const allowedMethods = "GET, HEAD, PUT, POST, DELETE, OPTIONS"
+const allowedMethods = "GET, HEAD, PUT, POST, PATCH, DELETE, OPTIONS"
 
 var (
 	allowedHeaders = strings.Join([]string{
 		"Authorization", "Content-Type", "If-None-Match", headerLastEventID, headerKey, headerKafkaTopic, headerPartitions,
 	}, ", ")
 	exposedHeaders = strings.Join([]string{
-		"ETag", "Location", "Retry-After", headerStartSeq, headerNextSeq, headerTimestamp, headerUpToDate, headerCursor,
+		"ETag", "Location", "Retry-After", headerError, headerStartSeq, headerNextSeq, headerTimestamp, headerUpToDate, headerCursor,
 		headerKafkaTopic, headerPartition, headerPartitions,
 	}, ", ")
 )

@@ -12,8 +12,9 @@ import (
 const (
 	// The budgets of appends and of reads are apart, so that neither starves the other.
 	appendBudgetBytes = 256 << 20
+	peerBudgetBytes   = 128 << 20 // For appends that other nodes forward.
 	readBudgetBytes   = 128 << 20
-	// Appends and reads each have smallBudgetBytes more for shares of up to
+	// Those three each have smallBudgetBytes more for shares of up to
 	// smallShareBytes, so that a few large ones that stall do not stop the rest.
 	smallBudgetBytes = 32 << 20
 	smallShareBytes  = 512 << 10

@@ -6,11 +6,14 @@ import (
 	"fmt"
 	"log/slog"
 	"net/http"
+	"slices"
 	"strings"
 
 	"github.com/labstack/echo/v4"
 
 	"github.com/picokafka/picokafka/broker"
+	"github.com/picokafka/picokafka/broker/topicconfig"
+	"github.com/picokafka/picokafka/groups"
 	"github.com/picokafka/picokafka/httpview/internal/pico"
 	"github.com/picokafka/picokafka/storage"
 	"github.com/picokafka/picokafka/storage/batch"
@@ -49,17 +52,28 @@ var errorClasses = []struct {
 	code   string
 	errs   []error
 }{
-	{http.StatusGatewayTimeout, "timeout", []error{storage.ErrUnknownOutcome}},
+	{http.StatusGatewayTimeout, "timeout", unknownOutcomes},
 	{http.StatusInternalServerError, "durability", []error{codec.ErrCorrupt, codec.ErrVersion}},
-	{http.StatusServiceUnavailable, "unavailable", []error{storage.ErrUnavailable, storage.ErrNotOwner}},
-	{http.StatusGatewayTimeout, "timeout", []error{context.DeadlineExceeded, context.Canceled}},
-	{http.StatusNotFound, "not_found", []error{broker.ErrNoTopic, storage.ErrNoStream}},
-	{http.StatusConflict, "conflict", []error{broker.ErrTopicExists}},
-	{http.StatusRequestEntityTooLarge, "too_large", []error{batch.ErrTooLarge, pico.ErrTooMany}},
-	{http.StatusBadRequest, "bad_request", []error{
-		errBadBatch, batch.ErrInvalid, batch.ErrTimestamp,
-		broker.ErrInvalidName, broker.ErrInvalidPartitions, broker.ErrNoPartition, broker.ErrKeysSpanPartitions,
+	{http.StatusServiceUnavailable, "unavailable", []error{
+		storage.ErrUnavailable, storage.ErrNotOwner,
+		groups.ErrUnavailable, groups.ErrNotCoordinator, groups.ErrLoading, groups.ErrNoRoom, groups.ErrClosed,
 	}},
+	{http.StatusGatewayTimeout, "timeout", []error{context.DeadlineExceeded, context.Canceled}},
+	{http.StatusNotFound, "not_found", []error{broker.ErrNoTopic, storage.ErrNoStream, broker.ErrNoNode, groups.ErrNoGroup}},
+	{http.StatusConflict, "conflict", []error{
+		broker.ErrTopicExists, broker.ErrNodeInUse, broker.ErrKeepsRecords, groups.ErrNotEmpty, groups.ErrTooManyGroups,
+	}},
+	{http.StatusRequestEntityTooLarge, "too_large", []error{batch.ErrTooLarge, pico.ErrTooMany, groups.ErrCommitTooLarge}},
+	{http.StatusBadRequest, "bad_request", []error{
+		errBadBatch, batch.ErrInvalid, batch.ErrTimestamp, topicconfig.ErrInvalid, groups.ErrInvalidGroupID,
+		broker.ErrInvalidName, broker.ErrInvalidPartitions, broker.ErrNoPartition, broker.ErrKeysSpanPartitions, broker.ErrInvalidSlots,
+	}},
+}
+
+var unknownOutcomes = []error{storage.ErrUnknownOutcome, groups.ErrUnknownOutcome}
+
+func isAny(err error, classes ...error) bool {
+	return slices.ContainsFunc(classes, func(class error) bool { return errors.Is(err, class) })
 }
 
 // toProblem is the one place where errors become statuses.
@@ -72,10 +86,8 @@ func toProblem(err error) *problem {
 		return refuse(routing.Code, strings.ReplaceAll(text, " ", "_"), "%s", text)
 	}
 	for _, class := range errorClasses {
-		for _, member := range class.errs {
-			if errors.Is(err, member) {
-				return refuse(class.status, class.code, "%v", err)
-			}
+		if isAny(err, class.errs...) {
+			return refuse(class.status, class.code, "%v", err)
 		}
 	}
 	return refuse(http.StatusInternalServerError, "internal", "%v", err)
@@ -101,6 +113,9 @@ func errorHandler(log *slog.Logger, write func(echo.Context, *problem) error) ec
 }
 
 func writePicoProblem(c echo.Context, p *problem) error {
+	if p.status == http.StatusServiceUnavailable {
+		c.Response().Header().Set(headerError, p.Message) // HEAD has no body to say it in.
+	}
 	if p.NextSeq != nil {
 		setNumber(c, headerNextSeq, *p.NextSeq)
 	}

@@ -57,7 +57,10 @@ func start(t *testing.T, s setup) *node {
 
 func serveTCP(t *testing.T, b *broker.Broker, server *Server, http2 bool) *node {
 	t.Helper()
-	listener := must(net.Listen("tcp", "127.0.0.1:0"))
+	return serveOn(t, b, server, must(net.Listen("tcp", "127.0.0.1:0")), http2)
+}
+
+func serveOn(t *testing.T, b *broker.Broker, server *Server, listener net.Listener, http2 bool) *node {
 	n := &node{t: t, broker: b, server: server, dial: func() (net.Conn, error) { return net.Dial("tcp", listener.Addr().String()) }}
 	return n.serve(listener, http2)
 }
@@ -90,6 +93,7 @@ func (n *node) serve(listener net.Listener, http2 bool) *node {
 		HTTP2:       &http.HTTP2Config{MaxReceiveBufferPerStream: 64 << 10},
 		DialContext: func(context.Context, string, string) (net.Conn, error) { return n.dial() },
 	}}
+	n.client.CheckRedirect = func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse }
 	served := make(chan error)
 	go func() { served <- n.server.Serve(listener) }()
 	n.t.Cleanup(func() {

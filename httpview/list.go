@@ -4,33 +4,33 @@ import (
 	"bufio"
 	"cmp"
 	"encoding/json"
-	"errors"
 	"fmt"
 
 	"github.com/labstack/echo/v4"
 
 	"github.com/picokafka/picokafka/broker"
-	"github.com/picokafka/picokafka/storage"
 )
 
 const (
 	defaultListLimit = 1000
 	maxListLimit     = 10_000
-	// listEntryBytes is a listEntry's share of a list that grows by doubling.
-	// Its strings are the broker's own.
-	listEntryBytes = 128
+	// listEntryBytes is the memory of one stream in a listing. Its strings are
+	// the broker's own.
+	listEntryBytes = 160
 )
 
 var listOptions = options{params: []string{"prefix", "limit", "start_after", "cursor"}}
 
-// listEntry is a stream in a listing. Its seqs are summed over its partitions.
+// listEntry is a stream in a listing. Its seqs are summed over its partitions,
+// and are null if an owner could not be asked.
 type listEntry struct {
 	Name        string `json:"name"`
 	ContentType string `json:"content_type"`
-	StartSeq    int64  `json:"start_seq"`
-	NextSeq     int64  `json:"next_seq"`
+	StartSeq    *int64 `json:"start_seq"`
+	NextSeq     *int64 `json:"next_seq"`
 	Closed      bool   `json:"closed"`
 	Partitions  int32  `json:"partitions"`
+	Unavailable string `json:"unavailable,omitempty"`
 }
 
 // list is GET /.
@@ -45,55 +45,43 @@ func (h *streams) list(c call) error {
 	if err := h.broker.CatchUp(ctx); err != nil {
 		return err
 	}
-	memory, err := h.readMemory.reserve(ctx, 0, limit*listEntryBytes+writeBufferBytes)
+	memory, err := h.readMemory.reserve(ctx, 0, limit*listEntryBytes+surveyBytes+writeBufferBytes)
 	if err != nil {
 		return err
 	}
 	defer memory.release()
 	// A client that pages by cursor may repeat the start_after it began with.
 	after := max(c.query.Get("start_after"), c.query.Get("cursor"))
-	entries, more, err := h.listEntries(cmp.Or(c.query.Get("prefix"), "/"), after, limit)
-	if err != nil {
-		return err
+	topics, next := h.listTopics(cmp.Or(c.query.Get("prefix"), "/"), after, limit)
+	entries := make([]listEntry, 0, len(topics))
+	for i, sum := range h.router.newSurvey().sums(ctx, topics) {
+		if t := topics[i]; !sum.Deleted {
+			entries = append(entries, listEntry{
+				Name: t.Path, ContentType: t.ContentType, Partitions: t.Partitions(),
+				StartSeq: sum.ifKnown(sum.Start), NextSeq: sum.ifKnown(sum.End), Unavailable: sum.Unavailable,
+			})
+		}
 	}
-	return send(c, echo.MIMEApplicationJSON, func(w *bufio.Writer) { writeListing(w, entries, more) })
+	return send(c, echo.MIMEApplicationJSON, func(w *bufio.Writer) { writeListing(w, entries, next) })
 }
 
-func (h *streams) listEntries(prefix, after string, limit int) (entries []listEntry, more bool, err error) {
+// listTopics also returns the cursor of the next page, if there is one.
+func (h *streams) listTopics(prefix, after string, limit int) (topics []*broker.Topic, next *string) {
 	for t := range h.broker.TopicsByPath(prefix, after) {
 		if isReserved(t.Path) {
 			continue
 		}
-		if len(entries) == limit {
-			return entries, true, nil
+		if len(topics) == limit {
+			return topics, &topics[limit-1].Path
 		}
-		switch entry, err := h.listEntry(t); {
-		case errors.Is(err, storage.ErrNoStream): // Deleted meanwhile.
-		case err != nil:
-			return nil, false, err
-		default:
-			entries = append(entries, entry)
-		}
+		topics = append(topics, t)
 	}
-	return entries, false, nil
-}
-
-func (h *streams) listEntry(t *broker.Topic) (listEntry, error) {
-	entry := listEntry{Name: t.Path, ContentType: t.ContentType, Partitions: t.Partitions()}
-	for index := range t.Partitions() {
-		bounds, err := h.bounds(t, index)
-		if err != nil {
-			return entry, err
-		}
-		entry.StartSeq += bounds.Start
-		entry.NextSeq += bounds.End
-	}
-	return entry, nil
+	return topics, nil
 }
 
 // writeListing gives both of the protocol's shapes, an entry at a time. Strings
 // and numbers always marshal, and w keeps its own error for Flush.
-func writeListing(w *bufio.Writer, entries []listEntry, more bool) {
+func writeListing(w *bufio.Writer, entries []listEntry, next *string) {
 	writeEntries := func(opening string) {
 		_, _ = w.WriteString(opening)
 		for i := range entries {
@@ -104,11 +92,8 @@ func writeListing(w *bufio.Writer, entries []listEntry, more bool) {
 			_, _ = w.Write(encoded)
 		}
 	}
-	next := []byte("null")
-	if more {
-		next, _ = json.Marshal(entries[len(entries)-1].Name)
-	}
+	cursor, _ := json.Marshal(next)
 	writeEntries(`{"streams":[`)
 	writeEntries(`],"items":[`)
-	fmt.Fprintf(w, `],"has_more":%t,"next":%s}`, more, next)
+	fmt.Fprintf(w, `],"has_more":%t,"next":%s}`, next != nil, cursor)
 }

@@ -19,6 +19,8 @@ const (
 	liveLongPoll = "long-poll"
 	liveSSE      = "sse"
 
+	eventStreamType = "text/event-stream"
+
 	defaultLongPollTimeout = 25 * time.Second
 	defaultSSEMaxDuration  = 55 * time.Second
 	maxLiveReads           = 65536
@@ -46,7 +48,7 @@ func (h *streams) readLive(c call, partition broker.Partition, req readRequest) 
 	defer h.liveReads.Release(1)
 	t := &tail{
 		c: c, memory: h.readMemory, partition: partition, req: req,
-		watcher: h.broker.Watch(partition), expiry: time.NewTimer(h.longestWait(req.live)), stopping: h.stopping.Done(),
+		watcher: h.broker.Watch(partition), expiry: time.NewTimer(h.longestWait(req.live)), stopping: h.router.stopping.Done(),
 	}
 	defer t.watcher.Close()
 	defer t.expiry.Stop()
@@ -148,7 +150,7 @@ func (t *tail) sendEvents() error {
 		return err
 	}
 	header := t.c.Response().Header()
-	header.Set(echo.HeaderContentType, "text/event-stream")
+	header.Set(echo.HeaderContentType, eventStreamType)
 	header.Set(echo.HeaderCacheControl, "no-cache")
 	header.Set("X-Accel-Buffering", "no") // Or nginx would hold events back.
 	for {

@@ -13,6 +13,7 @@ import (
 
 const (
 	headerCursor      = "Pico-Cursor"
+	headerError       = "X-Error"
 	headerKafkaTopic  = "Pico-Kafka-Topic"
 	headerKey         = "Pico-Key"
 	headerNextSeq     = "Pico-Next-Seq"

@@ -9,8 +9,11 @@ import (
 	"github.com/picokafka/picokafka/httpview/internal/pico"
 	"github.com/picokafka/picokafka/storage"
 	"github.com/picokafka/picokafka/storage/batch"
-	"github.com/picokafka/picokafka/storage/codec"
 )
+
+// maxScanBytes ends a page whose records are nearly all aborted or filtered out,
+// so that its reader gets further instead of running out of time.
+const maxScanBytes = 16 << 20
 
 // page is the records of one read, copied out of the broker's caches.
 type page struct {
@@ -19,7 +22,7 @@ type page struct {
 	req    readRequest
 
 	start, next int64 // The page covers [start, next).
-	end         int64 // The partition's end when the read began.
+	end         int64 // The partition's last stable offset when the read began.
 	// refusedBytes is the room needed by the record that ended the page, or 0.
 	refusedBytes int
 }
@@ -34,12 +37,14 @@ func (e *outOfRangeError) Error() string { return storage.ErrOutOfRange.Error() 
 // more while holding some could deadlock.
 func readPage(ctx context.Context, memory *budget, partition broker.Partition, req readRequest) (*page, error) {
 	start := req.seq
-	if start == seqNow {
+	if start < 0 {
 		bounds, err := partition.Bounds()
 		if err != nil {
 			return nil, err
 		}
-		start = bounds.End
+		if start = bounds.End; req.seq == seqStart {
+			start = bounds.Start
+		}
 	}
 	for size := req.maxBytes + pageFramingBytes; ; {
 		reserved, err := memory.reserve(ctx, size, writeBufferBytes)
@@ -65,12 +70,14 @@ func (p *page) isFull() bool { return p.refusedBytes > 0 || int64(p.Count()) == 
 
 func (p *page) fill(ctx context.Context, partition broker.Partition) error {
 	var stored storage.Records
-	for first := true; first || (p.next < p.end && !p.isFull()); first = false {
+	limit := storage.ReadLimit{MaxBytes: p.req.maxBytes, AtLeastOne: true}
+	for scanned, first := 0, true; first || (p.next < p.end && !p.isFull() && scanned < maxScanBytes); first = false {
 		from := p.next
-		bounds, err := partition.Read(ctx, from, storage.ReadLimit{MaxBytes: p.req.maxBytes, AtLeastOne: true}, &stored)
+		bounds, err := partition.Read(ctx, from, limit, &stored)
 		if err == nil {
-			err = p.addBatches(stored.Slices)
+			err = p.addBatches(&stored)
 		}
+		scanned += stored.Bytes
 		stored.Release()
 		if errors.Is(err, storage.ErrOutOfRange) {
 			return &outOfRangeError{bounds}
@@ -85,30 +92,25 @@ func (p *page) fill(ctx context.Context, partition broker.Partition) error {
 	return nil
 }
 
-func (p *page) addBatches(slices [][]byte) error {
-	for _, rest := range slices {
-		for len(rest) > 0 && !p.isFull() {
-			var b batch.Batch
-			var err error
-			if b, rest, err = batch.Next(rest); err != nil {
-				return fmt.Errorf("%w: after seq %d: %w", codec.ErrCorrupt, p.next, err)
-			}
-			if !b.IsControl() {
-				if err := b.Each(p.add); err != nil {
-					return err
-				}
-			}
-			if !p.isFull() {
-				p.next = max(p.next, b.NextOffset()) // Past any gap at the batch's end.
+func (p *page) addBatches(stored *storage.Records) error {
+	hidden := batch.Batch.IsControl
+	for b, err := range batch.All(stored.Slices...) {
+		if err != nil {
+			return fmt.Errorf("after seq %d: %w", p.next, err)
+		}
+		if !hidden(b) {
+			if err := b.Each(p.add); err != nil || p.isFull() {
+				return err
 			}
 		}
+		p.next = max(p.next, b.NextOffset()) // Past any gap at the batch's end.
 	}
 	return nil
 }
 
 // add reports whether the page has room for more.
 func (p *page) add(r batch.Record) bool {
-	if r.Offset < p.next {
+	if r.Offset < p.next || p.req.keep != nil && !p.req.keep(r) {
 		return true
 	}
 	overLimit := p.Count() > 0 && p.PayloadBytes()+pico.PayloadBytes(r) > p.req.maxBytes

@@ -17,6 +17,7 @@ import (
 	"github.com/picokafka/picokafka/broker"
 	"github.com/picokafka/picokafka/httpview/internal/pico"
 	"github.com/picokafka/picokafka/storage"
+	"github.com/picokafka/picokafka/storage/batch"
 )
 
 const (
@@ -26,7 +27,8 @@ const (
 	// what bounds a page of empty records.
 	pageFramingBytes = 128 << 10
 
-	seqNow = -1
+	seqNow   = -1
+	seqStart = -2
 )
 
 var readOptions = options{params: []string{"partition", "seq", "count", "bytes", "format", "live", "cursor"}}
@@ -45,11 +47,12 @@ var readFormats = map[string]struct {
 type readRequest struct {
 	topic      *broker.Topic
 	partition  int32
-	seq        int64 // Or seqNow.
+	seq        int64 // Or seqNow or seqStart.
 	maxRecords int64
 	maxBytes   int
 	format     string
 	live       string
+	keep       func(batch.Record) bool // Nil keeps all.
 }
 
 // read is GET.
@@ -58,7 +61,10 @@ func (h *streams) read(c call) error {
 	if err != nil {
 		return err
 	}
-	partition, err := h.broker.Partition(req.topic, req.partition)
+	partition, err := h.router.own(req.topic, req.partition)
+	if away, ok := errors.AsType[*awayError](err); ok {
+		away.live = h.longestWait(req.live)
+	}
 	if err != nil {
 		return err
 	}
@@ -115,10 +121,9 @@ func (h *streams) parseRead(c call) (req readRequest, err error) {
 	if req.seq, err = c.startSeq(); err != nil {
 		return req, err
 	}
-	if req.topic, err = h.topic(c); err != nil {
-		return req, err
+	if req.topic, req.partition, err = h.target(c); err == nil && req.partition == noPartition {
+		err = errChoosePartition(req.topic)
 	}
-	req.partition, err = c.onePartition(req.topic)
 	return req, err
 }
 

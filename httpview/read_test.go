@@ -16,6 +16,7 @@ import (
 	"pgregory.net/rapid"
 
 	"github.com/picokafka/picokafka/httpview/internal/pico"
+	"github.com/picokafka/picokafka/storage"
 )
 
 func TestReadParameters(t *testing.T) {
@@ -180,11 +181,11 @@ func TestAPageStepsOverGapsAndMarkers(t *testing.T) {
 		return k.AppendTo(nil)
 	}
 	p := &page{Page: pico.NewPage(make([]byte, 1000)), req: readRequest{maxRecords: 10, maxBytes: 10}, next: 2}
-	err := p.addBatches([][]byte{
+	err := p.addBatches(&storage.Records{Slices: [][]byte{
 		stored(kmsg.RecordBatch{LastOffsetDelta: 9}, 1, 4),
 		stored(kmsg.RecordBatch{FirstOffset: 10, Attributes: 0x30}, 0),
 		stored(kmsg.RecordBatch{FirstOffset: 15, LastOffsetDelta: 4}),
-	})
+	}})
 	if err != nil || p.Count() != 1 || p.next != 20 {
 		t.Fatalf("got %d records up to %d, %v; want 1 up to 20", p.Count(), p.next, err)
 	}

@@ -1,11 +1,15 @@
 // Package httpview serves streams over HTTP in the pico protocol, and the
-// node's health on a listener of its own.
+// admin API on a listener of its own.
 //
 // Invariants:
 //   - Handlers only translate. Rules live in the broker, and its errors become
 //     statuses in one place.
 //   - An append is answered 200 only once it is durable. A write whose outcome
 //     is unknown is a 504, and a 4xx or 503 means that nothing was stored.
+//   - A client is redirected only after this node has caught up with the metadata,
+//     or the owner has confirmed. A request is forwarded at most one hop.
+//   - An offset comes from its stream's owner, or is reported as not known.
+//   - Readers see committed records only, and never a marker.
 //   - An option that the broker cannot honour is refused, never ignored.
 //   - A request's memory is reserved whole, from a fixed budget, before its body
 //     is read or its page is filled. No client can hold it without making progress.
@@ -23,6 +27,8 @@ import (
 	"github.com/labstack/echo/v4"
 	"golang.org/x/net/netutil"
 
+	"github.com/picokafka/picokafka/broker"
+	"github.com/picokafka/picokafka/broker/state"
 	"github.com/picokafka/picokafka/storage/buffer"
 )
 
@@ -46,6 +52,7 @@ type Server struct {
 	http    *http.Server
 	routes  *echo.Echo
 	buffers *buffer.Pool
+	peers   *peers
 	cancel  context.CancelFunc // Ends every request's context.
 	// stopping ends when Shutdown begins, which would otherwise wait for live reads.
 	stopping  context.Context
@@ -56,11 +63,14 @@ type Server struct {
 	stop    sync.Once
 }
 
-func newServer(log *slog.Logger) *Server {
+// newServer takes the address at which other nodes have the same listener.
+func newServer(b *broker.Broker, address func(state.Node) string, log *slog.Logger) *Server {
 	ctx, cancel := context.WithCancel(context.Background())
 	s := &Server{routes: echo.New(), buffers: buffer.NewPool(idleBufferBytes), cancel: cancel}
 	s.stopping, s.beginStop = context.WithCancel(ctx)
+	s.peers = newPeers(ctx, b, address)
 	s.routes.Use(limitWriteTime, guardBrowsers)
+	s.answerPositions()
 
 	var protocols http.Protocols
 	protocols.SetHTTP1(true)
@@ -111,6 +121,7 @@ func (s *Server) Shutdown(ctx context.Context) error {
 		_ = s.http.Close() // Its only error is the listener's, which Shutdown has returned.
 		s.cancel()
 		s.running.Lock()
+		s.peers.close()
 		s.buffers.Close()
 	})
 	return err

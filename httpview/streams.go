@@ -16,7 +16,6 @@ import (
 	"golang.org/x/sync/semaphore"
 
 	"github.com/picokafka/picokafka/broker"
-	"github.com/picokafka/picokafka/storage"
 )
 
 const (
@@ -34,44 +33,51 @@ type Config struct {
 	LongPollTimeout time.Duration
 	// SSEMaxDuration is how long server-sent events go on; 55 s by default.
 	SSEMaxDuration time.Duration
-	Logger         *slog.Logger
+	// Forward passes a request for a stream of another node on to that node.
+	// Otherwise the client is redirected.
+	Forward bool
+	Logger  *slog.Logger
 }
 
 // streams holds the handlers of the pico protocol.
 type streams struct {
-	broker          *broker.Broker
-	maxRequestBytes int
-	maxChunkBytes   int
-	longPollTimeout time.Duration
-	sseMaxDuration  time.Duration
-	stopping        context.Context
-	liveReads       *semaphore.Weighted
+	broker *broker.Broker
+	router *router
 
-	appendMemory, peekMemory, readMemory *budget
+	appends       *intake
+	maxChunkBytes int
+	readMemory    *budget
+
+	longPollTimeout, sseMaxDuration time.Duration
+	liveReads                       *semaphore.Weighted
 }
 
 // NewStreamServer serves b's streams in the pico protocol.
 func NewStreamServer(b *broker.Broker, config Config) *Server {
 	log := orDiscard(config.Logger)
-	s := newServer(log)
+	s := newServer(b, httpAddress, log)
 	h := &streams{
-		broker:          b,
-		maxRequestBytes: cmp.Or(config.MaxRequestBytes, defaultMaxRequestBytes),
+		broker: b,
+		router: newRouter(s, config.Forward),
+		appends: &intake{
+			maxBytes:   cmp.Or(config.MaxRequestBytes, defaultMaxRequestBytes),
+			flag:       "--max-request-size",
+			memory:     newBudget(appendBudgetBytes, s.buffers).withSmallBudget(),
+			peerMemory: newBudget(peerBudgetBytes, s.buffers).withSmallBudget(),
+			peekMemory: newBudget(peekBudgetBytes, s.buffers),
+		},
 		maxChunkBytes:   cmp.Or(config.MaxChunkBytes, defaultMaxChunkBytes),
+		readMemory:      newBudget(readBudgetBytes, s.buffers).withSmallBudget(),
 		longPollTimeout: cmp.Or(config.LongPollTimeout, defaultLongPollTimeout),
 		sseMaxDuration:  cmp.Or(config.SSEMaxDuration, defaultSSEMaxDuration),
-		stopping:        s.stopping,
 		liveReads:       semaphore.NewWeighted(maxLiveReads),
-		appendMemory:    newBudget(appendBudgetBytes, s.buffers).withSmallBudget(),
-		peekMemory:      newBudget(peekBudgetBytes, s.buffers),
-		readMemory:      newBudget(readBudgetBytes, s.buffers).withSmallBudget(),
 	}
 	s.routes.HTTPErrorHandler = errorHandler(log, writePicoProblem)
 	s.routes.Match([]string{http.MethodGet, http.MethodHead}, "/", route(listOptions, h.list))
 	s.routes.PUT("/*", route(createOptions, h.create))
 	s.routes.POST("/*", route(appendOptions, h.append))
-	s.routes.GET("/*", route(readOptions, h.read))
-	s.routes.HEAD("/*", route(describeOptions, h.describe))
+	s.routes.GET("/*", route(readOptions, h.router.routed(h.read)))
+	s.routes.HEAD("/*", route(describeOptions, h.router.routed(h.describe)))
 	s.routes.DELETE("/*", route(options{}, h.delete))
 	return s
 }
@@ -87,6 +93,12 @@ func (c call) header(name string) string { return c.Request().Header.Get(name) }
 // withTimeout bounds a step that waits for the broker.
 func (c call) withTimeout() (context.Context, context.CancelFunc) {
 	return context.WithTimeout(c.Request().Context(), brokerTimeout)
+}
+
+func (c call) catchUp(b *broker.Broker) error {
+	ctx, cancel := c.withTimeout()
+	defer cancel()
+	return b.CatchUp(ctx)
 }
 
 func route(understood options, handle func(call) error) echo.HandlerFunc {
@@ -133,6 +145,33 @@ func (h *streams) topic(c call) (*broker.Topic, error) {
 
 const noPartition = -1
 
+// target is the request's topic and its partitionIndex.
+func (h *streams) target(c call) (*broker.Topic, int32, error) {
+	t, err := h.topic(c)
+	if err != nil {
+		return nil, 0, err
+	}
+	if asked, _ := number("partition", c.query.Get("partition"), noPartition); asked >= int64(t.Partitions()) {
+		// Another node may have added it.
+		if t, err = h.currentTopic(c); err != nil {
+			return nil, 0, err
+		}
+	}
+	index, err := c.partitionIndex(t)
+	return t, index, err
+}
+
+// currentTopic is topic after catching up.
+func (h *streams) currentTopic(c call) (*broker.Topic, error) {
+	if _, err := c.streamName(); err != nil {
+		return nil, err
+	}
+	if err := c.catchUp(h.broker); err != nil {
+		return nil, err
+	}
+	return h.topic(c)
+}
+
 // partitionIndex is the partition that the request names, or the only one, or noPartition.
 func (c call) partitionIndex(t *broker.Topic) (int32, error) {
 	index, err := number("partition", c.query.Get("partition"), noPartition)
@@ -147,13 +186,8 @@ func (c call) partitionIndex(t *broker.Topic) (int32, error) {
 	return int32(index), nil
 }
 
-// onePartition is partitionIndex for a request that cannot do without one.
-func (c call) onePartition(t *broker.Topic) (int32, error) {
-	index, err := c.partitionIndex(t)
-	if err == nil && index == noPartition {
-		return 0, badRequest("the stream has %d partitions: choose one with ?partition=0 to %d", t.Partitions(), t.Partitions()-1)
-	}
-	return index, err
+func errChoosePartition(t *broker.Topic) error {
+	return badRequest("the stream has %d partitions: choose one with ?partition=0 to %d", t.Partitions(), t.Partitions()-1)
 }
 
 var createOptions = options{headers: []string{headerKafkaTopic, headerPartitions}}
@@ -173,8 +207,15 @@ func (h *streams) create(c call) error {
 	if err != nil {
 		return err
 	}
-	if err := h.setStreamHeaders(c, t); err != nil {
-		return err
+	c.setStreamHeaders(t)
+	if t.Partitions() == 1 {
+		var at position
+		if !created {
+			at = h.router.newSurvey().positions(ctx, []partitionRef{{t, 0}})[0]
+		}
+		if at.known() {
+			c.setSeqs(at.Start, at.End)
+		}
 	}
 	if !created {
 		return c.NoContent(http.StatusOK)
@@ -206,48 +247,46 @@ var describeOptions = options{params: []string{"partition"}}
 
 // describe is HEAD.
 func (h *streams) describe(c call) error {
-	t, err := h.topic(c)
-	if err != nil {
-		return err
+	t, index, err := h.target(c)
+	if err == nil && index == noPartition {
+		// No owner is asked, so nothing else would show that this node is behind.
+		h.router.catchUpBriefly(c)
+		t, index, err = h.target(c)
 	}
-	if err := h.setStreamHeaders(c, t); err != nil {
-		return err
-	}
-	return c.NoContent(http.StatusOK)
-}
-
-func (h *streams) setStreamHeaders(c call, t *broker.Topic) error {
-	index, err := c.partitionIndex(t)
 	if err != nil {
 		return err
 	}
 	if index != noPartition {
-		bounds, err := h.bounds(t, index)
+		partition, err := h.router.own(t, index)
 		if err != nil {
 			return err
 		}
-		setNumber(c, headerStartSeq, bounds.Start)
-		setNumber(c, headerNextSeq, bounds.End)
+		bounds, err := partition.Bounds()
+		if err != nil {
+			return err
+		}
+		c.setSeqs(bounds.Start, bounds.End)
 	}
+	c.setStreamHeaders(t)
+	return c.NoContent(http.StatusOK)
+}
+
+func (c call) setSeqs(start, next int64) {
+	setNumber(c, headerStartSeq, start)
+	setNumber(c, headerNextSeq, next)
+}
+
+func (c call) setStreamHeaders(t *broker.Topic) {
 	setNumber(c, headerPartitions, int64(t.Partitions()))
 	c.Response().Header().Set(echo.HeaderContentType, t.ContentType)
 	if t.Name != "" {
 		c.Response().Header().Set(headerKafkaTopic, t.Name)
 	}
-	return nil
-}
-
-func (h *streams) bounds(t *broker.Topic, index int32) (storage.Bounds, error) {
-	partition, err := h.broker.Partition(t, index)
-	if err != nil {
-		return storage.Bounds{}, err
-	}
-	return partition.Bounds()
 }
 
 // delete is DELETE.
 func (h *streams) delete(c call) error {
-	t, err := h.topic(c)
+	t, err := h.currentTopic(c)
 	if err != nil {
 		return err
 	}

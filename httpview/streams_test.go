@@ -4,6 +4,7 @@ import (
 	"encoding/json"
 	"fmt"
 	"net/url"
+	"reflect"
 	"slices"
 	"strings"
 	"testing"
@@ -136,7 +137,7 @@ func (n *node) list(query string) (names []string, cursor string) {
 		Next           *string
 	}
 	body := n.do("GET /?"+query, "").want(200, "Content-Type: application/json", "Cache-Control: no-store").body
-	if err := json.Unmarshal([]byte(body), &got); err != nil || !slices.Equal(got.Streams, got.Items) || got.HasMore != (got.Next != nil) {
+	if err := json.Unmarshal([]byte(body), &got); err != nil || !reflect.DeepEqual(got.Streams, got.Items) || got.HasMore != (got.Next != nil) {
 		n.t.Fatalf("the shapes disagree in %s: %v", body, err)
 	}
 	for _, entry := range got.Streams {

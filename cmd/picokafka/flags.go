@@ -24,7 +24,8 @@ type serveFlags struct {
 
 	Listen              string  `group:"Listeners" default:"127.0.0.1:4437" help:"Where streams are served over HTTP."`
 	HTTPAddress         string  `group:"Listeners" name:"http-address" placeholder:"URL" help:"The URL at which clients reach this node. By default that of --listen."`
-	AdminListen         string  `group:"Listeners" default:"127.0.0.1:9090" help:"Where /health and /ready are served."`
+	AdminListen         string  `group:"Listeners" default:"127.0.0.1:9090" help:"Where the admin API, /health and /ready are served."`
+	AdminAddress        string  `group:"Listeners" placeholder:"URL" help:"The URL at which other nodes reach the admin listener. By default that of --admin-listen."`
 	NoAdmin             bool    `group:"Listeners" help:"Do not open the admin listener."`
 	KafkaListen         string  `group:"Listeners" default:"127.0.0.1:9092" help:"Where Kafka is served."`
 	KafkaAdvertise      string  `group:"Listeners" placeholder:"HOST:PORT" help:"The address that Kafka clients are told to use. By default that of --kafka-listen."`
@@ -54,8 +55,11 @@ type serveFlags struct {
 	MaxGroups                    int      `group:"Kafka" default:"10000" help:"The most consumer groups."`
 	GroupInitialRebalanceDelayMs int64    `group:"Kafka" default:"3000" help:"How long an empty group waits for more members before it rebalances."`
 
-	MaxRequestSize byteSize `group:"HTTP" default:"32MiB" help:"The largest HTTP request body."`
-	MaxChunkSize   byteSize `group:"HTTP" default:"64KiB" help:"Bytes of records in a read that names no limit."`
+	MaxRequestSize     byteSize `group:"HTTP" default:"32MiB" help:"The largest HTTP request body."`
+	MaxChunkSize       byteSize `group:"HTTP" default:"64KiB" help:"Bytes of records in a read that names no limit."`
+	Routing            string   `group:"HTTP" default:"redirect" enum:"redirect,local" help:"For a stream of another node: redirect the client to it, or serve it here (local) by forwarding."`
+	LongPollTimeoutSec seconds  `group:"HTTP" default:"25" help:"How long a long poll waits for records."`
+	SSEMaxDurationSec  seconds  `group:"HTTP" name:"sse-max-duration-sec" default:"55" help:"How long server-sent events go on before the client must connect again."`
 }
 
 const (
@@ -93,6 +97,8 @@ func (f *serveFlags) check() error {
 		within("--group-initial-rebalance-delay-ms", f.GroupInitialRebalanceDelayMs, 0, maxWait.Milliseconds()),
 		within("--max-request-size", f.MaxRequestSize, minRequestBytes, storage.MaxBatchBytes),
 		within("--max-chunk-size", f.MaxChunkSize, 1, storage.MaxBatchBytes),
+		within("--long-poll-timeout-sec", f.LongPollTimeoutSec, minPeriodSec, seconds(maxWait.Seconds())),
+		within("--sse-max-duration-sec", f.SSEMaxDurationSec, minPeriodSec, seconds(maxWait.Seconds())),
 		f.checkAddresses(),
 	)
 }

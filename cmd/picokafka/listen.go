@@ -2,12 +2,12 @@ package main
 
 import (
 	"cmp"
-	"errors"
 	"fmt"
 	"net"
 	"net/url"
 	"os"
 	"strconv"
+	"strings"
 	"syscall"
 )
 
@@ -43,11 +43,17 @@ func (f *serveFlags) checkAddresses() error {
 			return fmt.Errorf("--kafka-advertise must be a HOST:PORT that clients can reach, not %q", f.KafkaAdvertise)
 		}
 	}
-	if f.HTTPAddress != "" {
-		u, err := url.Parse(f.HTTPAddress)
-		if err != nil || u.Scheme != "http" && u.Scheme != "https" || u.User != nil || isWildcard(u.Hostname()) {
-			return errors.New("--http-address must be an http:// or https:// URL that clients can reach, with no password")
-		}
+	return cmp.Or(checkURL("--http-address", f.HTTPAddress), checkURL("--admin-address", f.AdminAddress))
+}
+
+// checkURL allows nothing, or a URL that a request's path and query can be added to.
+func checkURL(flag, address string) error {
+	if address == "" {
+		return nil
+	}
+	u, err := url.Parse(address)
+	if err != nil || u.Scheme != "http" && u.Scheme != "https" || u.User != nil || isWildcard(u.Hostname()) || u.Port() == "0" || strings.ContainsAny(address, "?#") {
+		return fmt.Errorf("%s must be an http:// or https:// URL that others can reach, with no password or query", flag)
 	}
 	return nil
 }

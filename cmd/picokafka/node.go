@@ -89,6 +89,9 @@ func (n *node) listen() error {
 	if !f.NoKafka {
 		n.self.KafkaAddress = cmp.Or(f.KafkaAdvertise, reachableAt(f.KafkaListen, n.listeners[kafkaFlag]))
 	}
+	if !f.NoAdmin {
+		n.self.AdminAddress = cmp.Or(f.AdminAddress, "http://"+reachableAt(f.AdminListen, n.listeners[adminFlag]))
+	}
 	return nil
 }
 
@@ -165,9 +168,12 @@ func (n *node) newServer(flag string, coordinator *groups.Coordinator) server {
 	case kafkaFlag:
 		return kprotocol.NewServer(n.broker, coordinator, kprotocol.Config{MaxRequestBytes: int(f.KafkaMaxRequestSize), Logger: n.logger})
 	case adminFlag:
-		return httpview.NewAdminServer(n.broker, n.serving.Load, n.logger)
+		return httpview.NewAdminServer(n.broker, httpview.AdminConfig{Groups: coordinator, Serving: n.serving.Load, Logger: n.logger})
 	default:
-		return httpview.NewStreamServer(n.broker, httpview.Config{MaxRequestBytes: int(f.MaxRequestSize), MaxChunkBytes: int(f.MaxChunkSize), Logger: n.logger})
+		return httpview.NewStreamServer(n.broker, httpview.Config{
+			MaxRequestBytes: int(f.MaxRequestSize), MaxChunkBytes: int(f.MaxChunkSize), Forward: f.Routing == "local",
+			LongPollTimeout: f.LongPollTimeoutSec.duration(), SSEMaxDuration: f.SSEMaxDurationSec.duration(), Logger: n.logger,
+		})
 	}
 }
 

@@ -11,15 +11,19 @@ import (
 
 // WriteJSON writes the page as an array of records.
 func (p *Page) WriteJSON(w *bufio.Writer) {
-	out := output{w}
-	out.byte('[')
-	separator := ""
+	output{w}.byte('[')
+	p.WriteJSONElements(w)
+	output{w}.byte(']')
+}
+
+// WriteJSONElements is WriteJSON without the brackets.
+func (p *Page) WriteJSONElements(w *bufio.Writer) {
+	out, separator := output{w}, ""
 	for r := range p.records() {
 		out.text(separator)
 		out.record(r)
 		separator = ","
 	}
-	out.byte(']')
 }
 
 func (o output) record(r *batch.Record) {

@@ -1,0 +1,261 @@
+package httpview
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"maps"
+	"net/http"
+	"slices"
+	"strings"
+	"sync"
+
+	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"github.com/picokafka/picokafka/broker"
+	"github.com/picokafka/picokafka/groups"
+)
+
+const (
+	// groupsPath is where a node lists the groups that it coordinates.
+	groupsPath = "/_sys/groups"
+	// groupsTimeout leaves that node time to give up on the owners that it asks.
+	groupsTimeout = 3 * surveyTimeout
+)
+
+// groupView has a null lag, and says why, if the end of a partition is not known.
+type groupView struct {
+	Group             string `json:"group"`
+	State             string `json:"state"`
+	ProtocolType      string `json:"protocolType"`
+	Protocol          string `json:"protocol"`
+	CoordinatorNodeID int32  `json:"coordinatorNodeId"`
+	MemberCount       int    `json:"memberCount"`
+	PartitionCount    int    `json:"partitionCount"`
+	Lag               *int64 `json:"lag"`
+	Unavailable       string `json:"unavailable,omitempty"`
+}
+
+// coordinate returns an awayError unless this node coordinates the group.
+func (a *admin) coordinate(group string) error {
+	return a.router.checkOwner(a.broker.GroupPartition(groups.PartitionOf(group)), partitionRef{})
+}
+
+// atCoordinator runs handle on the node that coordinates the group in the path.
+func (a *admin) atCoordinator(handle func(ctx context.Context, c call, group string) error) func(call) error {
+	return a.current(a.router.routed(func(c call) error {
+		group := c.param("group")
+		if err := a.coordinate(group); err != nil {
+			return err
+		}
+		ctx, cancel := c.withTimeout()
+		defer cancel()
+		return handle(ctx, c, group)
+	}))
+}
+
+func (a *admin) existingGroup(ctx context.Context, group string) (groups.Description, error) {
+	d, err := a.groups.Describe(ctx, group)
+	if err == nil && d.State.String() == "Dead" {
+		err = fmt.Errorf("%w: %.300q", groups.ErrNoGroup, group)
+	}
+	return d, err
+}
+
+func (a *admin) viewGroup(ctx context.Context, owners *survey, group string) (groupView, error) {
+	d, err := a.existingGroup(ctx, group)
+	if err != nil {
+		return groupView{}, err
+	}
+	committed, err := a.groups.AllOffsets(ctx, group)
+	if err != nil {
+		return groupView{}, err
+	}
+	view := groupView{
+		Group: group, State: d.State.String(), ProtocolType: d.ProtocolType, Protocol: d.Protocol,
+		CoordinatorNodeID: a.broker.NodeID(), MemberCount: len(d.Members), PartitionCount: len(committed), Lag: new(int64),
+	}
+	for some := range slices.Chunk(committed, surveyPartitions) {
+		for _, offset := range a.viewOffsets(ctx, owners, some) {
+			if offset.Unavailable != "" {
+				view.Lag, view.Unavailable = nil, offset.Unavailable
+				return view, nil
+			}
+			if offset.Lag != nil {
+				*view.Lag += *offset.Lag
+			}
+		}
+	}
+	return view, nil
+}
+
+func (a *admin) describeGroup(ctx context.Context, c call, group string) error {
+	view, err := a.viewGroup(ctx, a.router.newSurvey(), group)
+	if err != nil {
+		return err
+	}
+	return c.JSON(http.StatusOK, view)
+}
+
+func (a *admin) deleteGroup(ctx context.Context, c call, group string) error {
+	if err := a.groups.Delete(ctx, group)[0]; err != nil {
+		return err
+	}
+	return c.NoContent(http.StatusNoContent)
+}
+
+type groupsQuestion struct {
+	Prefix string `json:"prefix"`
+	After  string `json:"after"`
+	Limit  int    `json:"limit"`
+}
+
+// localGroups returns the first groups that this node coordinates.
+func (a *admin) localGroups(ctx context.Context, question groupsQuestion) ([]groupView, error) {
+	summaries, err := a.groups.List(ctx)
+	if err != nil {
+		return nil, err
+	}
+	views, owners := []groupView{}, a.router.newSurvey()
+	for _, summary := range summaries {
+		if len(views) >= question.Limit {
+			break
+		}
+		if summary.ID <= question.After && question.After != "" || !strings.HasPrefix(summary.ID, question.Prefix) {
+			continue
+		}
+		switch view, err := a.viewGroup(ctx, owners, summary.ID); {
+		case err == nil:
+			views = append(views, view)
+		case !isAny(err, groups.ErrNoGroup):
+			return nil, err
+		}
+	}
+	return views, nil
+}
+
+func (a *admin) answerGroups(c call) error {
+	question, err := readJSON[groupsQuestion](a, c)
+	if err != nil {
+		return err
+	}
+	question.Limit = min(question.Limit, maxPageLimit+1)
+	ctx, cancel := c.withTimeout()
+	defer cancel()
+	views, err := a.localGroups(ctx, question)
+	if err != nil {
+		return err
+	}
+	return c.JSON(http.StatusOK, views)
+}
+
+// groupListing lacks the groups of the nodes in Unavailable.
+type groupListing struct {
+	listing[groupView]
+	Unavailable []unaskedNode `json:"unavailable"`
+}
+
+type unaskedNode struct {
+	NodeID int32  `json:"nodeId"`
+	Error  string `json:"error"`
+}
+
+func (a *admin) listGroups(c call) error {
+	limit, err := c.pageLimit(defaultPageLimit)
+	if err != nil {
+		return err
+	}
+	question := groupsQuestion{Prefix: c.query.Get("prefix"), After: c.query.Get("cursor"), Limit: limit + 1}
+	for range maxAttempts {
+		before := a.coordinators()
+		views, unasked := a.askCoordinators(c, before, question)
+		if err := c.catchUp(a.broker); err != nil {
+			return err
+		}
+		// A group that changed nodes meanwhile could be listed by both, or by neither.
+		if a.coordinators() == before {
+			return c.JSON(http.StatusOK, groupListing{pageOf(views, limit, func(g groupView) string { return g.Group }), unasked})
+		}
+	}
+	return unavailable("groups are moving between nodes; try again")
+}
+
+type coordinators [broker.GroupPartitions]struct{ node, epoch int32 }
+
+func (a *admin) coordinators() (all coordinators) {
+	for i := range all {
+		all[i].node, all[i].epoch = a.broker.GroupPartition(int32(i)).Leader()
+	}
+	return all
+}
+
+func (a *admin) askCoordinators(c call, all coordinators, question groupsQuestion) (views []groupView, unasked []unaskedNode) {
+	distinct := map[int32]bool{}
+	for _, owner := range all {
+		distinct[owner.node] = true
+	}
+	nodes := slices.Sorted(maps.Keys(distinct))
+	answers, errs := make([][]groupView, len(nodes)), make([]error, len(nodes))
+	ctx, cancel := context.WithTimeout(c.Request().Context(), groupsTimeout)
+	defer cancel()
+	var asking sync.WaitGroup
+	for i, node := range nodes {
+		asking.Go(func() {
+			if node == a.broker.NodeID() {
+				answers[i], errs[i] = a.localGroups(ctx, question)
+			} else {
+				answers[i], errs[i] = ask[[]groupView](ctx, a.router.peers, node, groupsPath, question)
+			}
+		})
+	}
+	asking.Wait()
+	unasked = []unaskedNode{}
+	for i, err := range errs {
+		if err != nil {
+			unasked = append(unasked, unaskedNode{nodes[i], err.Error()})
+		}
+	}
+	views = slices.Concat(answers...)
+	slices.SortFunc(views, func(a, b groupView) int { return cmp.Compare(a.Group, b.Group) })
+	return views, unasked
+}
+
+type memberView struct {
+	MemberID   string  `json:"memberId"`
+	InstanceID *string `json:"instanceId"`
+	ClientID   string  `json:"clientId"`
+	ClientHost string  `json:"clientHost"`
+	// Assignment is null while the group rebalances, or if it is not one of consumers.
+	Assignment map[string][]int32 `json:"assignment"`
+}
+
+func (a *admin) listMembers(ctx context.Context, c call, group string) error {
+	limit, err := c.pageLimit(defaultPageLimit)
+	if err != nil {
+		return err
+	}
+	d, err := a.existingGroup(ctx, group)
+	if err != nil {
+		return err
+	}
+	var members []memberView
+	for _, m := range d.Members {
+		if m.ID > c.query.Get("cursor") {
+			members = append(members, memberView{m.ID, orNull(m.InstanceID), m.ClientID, m.ClientHost, assignedPartitions(d.ProtocolType, m.Assignment)})
+		}
+	}
+	slices.SortFunc(members, func(a, b memberView) int { return cmp.Compare(a.MemberID, b.MemberID) })
+	return c.JSON(http.StatusOK, pageOf(members, limit, func(m memberView) string { return m.MemberID }))
+}
+
+func assignedPartitions(protocolType string, encoded []byte) map[string][]int32 {
+	var assignment kmsg.ConsumerMemberAssignment
+	if protocolType != "consumer" || assignment.ReadFrom(encoded) != nil {
+		return nil
+	}
+	partitions := map[string][]int32{}
+	for _, topic := range assignment.Topics {
+		partitions[topic.Topic] = append(partitions[topic.Topic], topic.Partitions...)
+	}
+	return partitions
+}
