@@ -1,0 +1,139 @@
+package admin
+
+import (
+	"bytes"
+	"cmp"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"iter"
+	"net"
+	"net/http"
+	"net/url"
+	"strings"
+	"time"
+)
+
+const (
+	// callTimeout outlasts a node's own waits, so that its account of a failure arrives.
+	callTimeout   = 3 * time.Minute
+	maxReplyBytes = 64 << 20
+	pageLimit     = "1000"
+)
+
+// client calls one node's admin API.
+type client struct {
+	endpoint string
+	http     *http.Client
+}
+
+func newClient(endpoint string) (*client, error) {
+	u, err := url.Parse(endpoint)
+	if err != nil || u.Scheme != "http" && u.Scheme != "https" || u.Host == "" || u.User != nil || u.RawQuery != "" || u.Fragment != "" {
+		return nil, errors.New("--admin-endpoint must be a URL such as http://127.0.0.1:9090, with no password or query")
+	}
+	return &client{
+		endpoint: strings.TrimSuffix(endpoint, "/"),
+		http: &http.Client{
+			Timeout: callTimeout,
+			// The admin API never redirects, and following one could turn a write into a GET.
+			CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse },
+		},
+	}, nil
+}
+
+// call returns the reply's JSON, or nothing if there is none. path is escaped already.
+func (c *client) call(ctx context.Context, method, path string, query url.Values, body []byte) (json.RawMessage, error) {
+	req, err := http.NewRequestWithContext(ctx, method, c.endpoint+"/admin"+path, bytes.NewReader(body))
+	if err != nil {
+		return nil, err
+	}
+	req.URL.RawQuery = query.Encode()
+	if body != nil {
+		req.Header.Set("Content-Type", "application/json")
+	}
+	resp, err := c.http.Do(req)
+	if err != nil {
+		return nil, c.explainSilence(method, err)
+	}
+	defer resp.Body.Close()
+	reply, err := io.ReadAll(io.LimitReader(resp.Body, maxReplyBytes))
+	switch {
+	case err != nil:
+		return nil, c.explainSilence(method, err)
+	case resp.StatusCode == http.StatusNoContent:
+		return nil, nil
+	case resp.StatusCode >= http.StatusMultipleChoices || !json.Valid(reply):
+		return nil, c.explainRefusal(resp.StatusCode, reply)
+	}
+	return bytes.TrimSpace(reply), nil
+}
+
+func (c *client) explainSilence(method string, err error) error {
+	if failed, ok := errors.AsType[*net.OpError](err); ok && failed.Op == "dial" {
+		return fmt.Errorf("no node answers at %s (--admin-endpoint): %w", c.endpoint, failed.Err)
+	}
+	if method != http.MethodGet {
+		return fmt.Errorf("the change may or may not have been made: %w", err)
+	}
+	return err
+}
+
+func (c *client) explainRefusal(status int, reply []byte) error {
+	var refusal struct{ Error, Message string }
+	// Only the stream listener's errors have a message.
+	if json.Unmarshal(reply, &refusal) != nil || refusal.Error == "" || refusal.Message != "" {
+		return fmt.Errorf("%s answers %d, and not as an admin listener would: check --admin-endpoint", c.endpoint, status)
+	}
+	return fmt.Errorf("%s (status %d)", refusal.Error, status)
+}
+
+func (c *client) get(ctx context.Context, path string, query url.Values) (json.RawMessage, error) {
+	return c.call(ctx, http.MethodGet, path, query, nil)
+}
+
+func post[Body any](ctx context.Context, c *client, path string, body Body) (json.RawMessage, error) {
+	encoded, err := json.Marshal(body)
+	if err != nil {
+		return nil, err
+	}
+	return c.call(ctx, http.MethodPost, path, nil, encoded)
+}
+
+// page is one reply of a list.
+type page struct {
+	Items []json.RawMessage
+	Next  *string
+	// CaughtUp is false if the node could not read the newest metadata.
+	CaughtUp *bool
+	// Unavailable is the nodes whose items are missing.
+	Unavailable []struct {
+		NodeID int32
+		Error  string
+	}
+}
+
+// list yields the items of all pages. If inspect is not nil, it sees each page first.
+func (c *client) list(ctx context.Context, path, prefix string, inspect func(page)) iter.Seq2[json.RawMessage, error] {
+	return func(yield func(json.RawMessage, error) bool) {
+		for cursor := new(""); cursor != nil; {
+			var p page
+			reply, err := c.get(ctx, path, url.Values{"limit": {pageLimit}, "cursor": {*cursor}, "prefix": {prefix}})
+			if err := cmp.Or(err, json.Unmarshal(reply, &p)); err != nil {
+				yield(nil, err)
+				return
+			}
+			if inspect != nil {
+				inspect(p)
+			}
+			for _, item := range p.Items {
+				if !yield(item, nil) {
+					return
+				}
+			}
+			cursor = p.Next
+		}
+	}
+}
