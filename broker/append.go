@@ -15,8 +15,19 @@ const maxGroupBatchBytes = 64 << 20
 // Append validates a Kafka client's batch and enqueues a copy of it. It may
 // change raw. Calls made one after another are stored in that order.
 func (p Partition) Append(ctx context.Context, raw []byte) (storage.Ack, error) {
-	if err := p.checkSize(len(raw)); err != nil {
+	b, options, err := p.validate(raw)
+	if err != nil {
 		return storage.Ack{}, err
+	}
+	if b.IsTransactional() {
+		return storage.Ack{}, ErrTransactional
+	}
+	return p.broker.engine.Append(ctx, p.stream, b, options)
+}
+
+func (p Partition) validate(raw []byte) (batch.Batch, storage.AppendOptions, error) {
+	if err := p.checkSize(len(raw)); err != nil {
+		return nil, storage.AppendOptions{}, err
 	}
 	rules, options := p.rules(), storage.AppendOptions{Epoch: p.epoch}
 	if config := p.topic.Config; config.LogAppendTime() {
@@ -30,18 +41,19 @@ func (p Partition) Append(ctx context.Context, raw []byte) (storage.Ack, error) 
 		}
 	}
 	b, err := batch.Validate(raw, rules)
-	if err != nil {
-		return storage.Ack{}, err
-	}
-	if b.IsTransactional() {
-		return storage.Ack{}, ErrTransactional
-	}
-	return p.broker.engine.Append(ctx, p.stream, b, options)
+	return b, options, err
 }
 
 // AppendRecords enqueues records as one batch, under the same checks as Append.
 // They all get the node's time, which rises with each batch.
 func (p Partition) AppendRecords(ctx context.Context, records []batch.Record) (storage.Ack, error) {
+	return p.appendBuilt(records, func(b batch.Batch, options storage.AppendOptions) (storage.Ack, error) {
+		return p.broker.engine.Append(ctx, p.stream, b, options)
+	})
+}
+
+// appendBuilt hands enqueue a checked batch of the records, which is valid only during the call.
+func (p Partition) appendBuilt(records []batch.Record, enqueue func(batch.Batch, storage.AppendOptions) (storage.Ack, error)) (storage.Ack, error) {
 	if len(records) == 0 {
 		return storage.Ack{}, fmt.Errorf("%w: there are no records", batch.ErrInvalid)
 	}
@@ -53,12 +65,12 @@ func (p Partition) AppendRecords(ctx context.Context, records []batch.Record) (s
 	defer buf.Release()
 	b := batch.Build(buf.B, p.broker.Now().UnixMilli(), records)
 	if p.topic == nil {
-		return p.broker.engine.Append(ctx, p.stream, b, storage.AppendOptions{Stamp: storage.StampNow, System: true, Epoch: p.epoch})
+		return enqueue(b, storage.AppendOptions{Stamp: storage.StampNow, System: true, Epoch: p.epoch})
 	}
 	if _, err := batch.Validate(b, p.rules()); err != nil {
 		return storage.Ack{}, err
 	}
-	return p.broker.engine.Append(ctx, p.stream, b, storage.AppendOptions{Stamp: storage.StampRising, Epoch: p.epoch})
+	return enqueue(b, storage.AppendOptions{Stamp: storage.StampRising, Epoch: p.epoch})
 }
 
 func (p Partition) checkSize(batchBytes int) error {

@@ -7,6 +7,8 @@
 //     the metadata log to its head. If that fails, the answer is a retriable error.
 //   - A change whose fate is not known is storage.ErrUnknownOutcome, never a failure.
 //   - Producer ids are never reused.
+//   - A transactional batch or a marker is checked against the metadata under its
+//     stream's lock, so none that is late can hang a transaction or end the next.
 //   - Heartbeats decide only when to fence. That a stream has one writer never rests on them.
 package broker
 
@@ -74,6 +76,7 @@ type Broker struct {
 	done     chan struct{}
 	// stopMaintenance ends failover and rebalancing on this node, and waits. It may be called again.
 	stopMaintenance func()
+	stopTxnWork     func() // Likewise.
 
 	producers       atomic.Int64 // Ids given out.
 	warnOfListLimit sync.Once
@@ -105,7 +108,7 @@ func Open(ctx context.Context, cfg Config) (*Broker, error) {
 		b.meta.pulse.Stop()
 		return nil, cmp.Or(log.Close(), err)
 	}
-	b.stopMaintenance = b.startMaintenance(ctx)
+	b.stopMaintenance, b.stopTxnWork = b.startMaintenance(ctx), b.startTxnWork(ctx)
 	go func() {
 		defer close(b.done)
 		select {
@@ -171,6 +174,7 @@ func (b *Broker) Close(ctx context.Context) error {
 		cancel()
 	}
 	b.stopMaintenance()
+	b.stopTxnWork()
 	err := b.engine.Close(ctx)
 	b.meta.pulse.Stop()
 	_ = b.meta.log.Close() // Err has its fault.

@@ -31,6 +31,6 @@ var (
 	ErrNodeInUse = state.ErrNodeInUse
 	// ErrInvalidSlots refuses a weight outside 0 to MaxSlots.
 	ErrInvalidSlots = errors.New("invalid number of slots")
-	// ErrTransactional refuses a batch that is part of a transaction.
-	ErrTransactional = errors.New("transactions are not supported")
+	// ErrTransactional refuses a batch that is part of a transaction, and comes with no transactional id.
+	ErrTransactional = errors.New("a transactional batch needs a transactional id")
 )

@@ -57,7 +57,7 @@ func TestProduceRefusals(t *testing.T) {
 		{"unknown codec", withHeader(func(b *kmsg.RecordBatch) { b.Attributes = 7 }), kerr.UnsupportedCompressionType},
 		{"transactional", withHeader(func(b *kmsg.RecordBatch) {
 			b.Attributes, b.ProducerID, b.ProducerEpoch, b.FirstSequence = 0x10, 1, 0, 0
-		}), kerr.InvalidTxnState},
+		}), kerr.TransactionalIDAuthorizationFailed},
 		{"zstd at v6", func(r *kmsg.ProduceRequest) {
 			r.Version = 6
 			withHeader(func(b *kmsg.RecordBatch) { b.Attributes = 4 })(r)
@@ -147,7 +147,7 @@ func TestInitProducerID(t *testing.T) {
 		{"again", kmsg.InitProducerIDRequest{Version: 5, ProducerID: 4, ProducerEpoch: 2}, nil},
 		{"id without epoch", kmsg.InitProducerIDRequest{Version: 5, ProducerID: 4, ProducerEpoch: -1}, kerr.InvalidRequest},
 		{"empty transactional id", kmsg.InitProducerIDRequest{TransactionalID: new("")}, kerr.InvalidRequest},
-		{"transactional", kmsg.InitProducerIDRequest{TransactionalID: new("x")}, kerr.TransactionalIDAuthorizationFailed},
+		{"transactional, with no timeout", kmsg.InitProducerIDRequest{TransactionalID: new("x")}, kerr.InvalidTransactionTimeout},
 	} {
 		t.Run(tc.name, func(t *testing.T) {
 			resp := call[*kmsg.InitProducerIDResponse](s.dial(t), &tc.req)

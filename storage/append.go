@@ -29,6 +29,10 @@ type AppendOptions struct {
 	System bool
 	// Epoch, if set, is the only epoch of the stream at which to append.
 	Epoch *int32
+	// FromZero refuses a sequence other than 0 from a producer that the stream does not know.
+	FromZero bool
+	// Admit, if set, may refuse the batch. It runs under the stream's lock, and must not block.
+	Admit func() error
 }
 
 // Ack is a batch that has its offsets, and may not be durable yet.
@@ -74,7 +78,7 @@ func (a Ack) Wait(ctx context.Context) error {
 // errNeedCheckpoint sends an append out of the stream's lock to read its checkpoint.
 var errNeedCheckpoint = errors.New("the checkpoint is not loaded")
 
-// Append gives a valid batch its offsets and enqueues a copy of it. It may
+// Append gives a valid batch or a marker its offsets and enqueues a copy of it. It may
 // change b's header. It blocks only for memory, to load producer state and for
 // a hand-over, and after an error nothing was stored.
 func (e *Engine) Append(ctx context.Context, id catalog.StreamID, b batch.Batch, opts AppendOptions) (Ack, error) {
@@ -124,6 +128,11 @@ func (e *Engine) enqueue(id catalog.StreamID, b batch.Batch, opts AppendOptions,
 	if opts.Epoch != nil && *opts.Epoch != s.epoch {
 		return Ack{}, ErrNotOwner
 	}
+	if opts.Admit != nil {
+		if err := opts.Admit(); err != nil {
+			return Ack{}, err
+		}
+	}
 	now, stamp := e.meta.Now().UnixMilli(), opts.Stamp
 	ack := Ack{BaseOffset: s.next, AppendTime: -1, StartOffset: stored.Start}
 	if producers.Tracks(b) {
@@ -131,7 +140,12 @@ func (e *Engine) enqueue(id catalog.StreamID, b batch.Batch, opts AppendOptions,
 			return Ack{}, err
 		}
 		e.streams.countState(s)
-		original, err := s.producers.Check(b, now)
+		var original *producers.Written
+		if b.IsControl() {
+			b, err = s.completeMarker(b, now)
+		} else {
+			original, err = s.producers.Check(b, now, opts.FromZero)
+		}
 		if err != nil {
 			return Ack{}, err
 		}
@@ -151,10 +165,10 @@ func (e *Engine) enqueue(id catalog.StreamID, b batch.Batch, opts AppendOptions,
 		return Ack{}, unavailable(err)
 	}
 	e.tail.entries.Add(1)
-	if producers.Tracks(b) {
-		s.producers.Record(b, now)
-	}
 	s.tail = append(s.tail, kept)
+	if producers.Tracks(b) {
+		s.record(b, now)
+	}
 	s.next, s.stamp, s.newest = b.NextOffset(), max(s.stamp, ack.AppendTime), outcome
 	ack.NextOffset, ack.outcome = s.next, outcome
 	return ack, nil

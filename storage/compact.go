@@ -33,21 +33,23 @@ func (t *tidier) compact(ctx context.Context) error {
 	return r.commit(ctx)
 }
 
-// dueForCompaction also returns the offset below which records are old enough for it.
+// dueForCompaction also returns the offset below which records are old enough
+// for it, and in no open transaction.
 func (t *tidier) dueForCompaction(id catalog.StreamID, p Policy) (end int64, due bool) {
 	view, now := t.engine.meta.Catalog(), t.engine.meta.Now().UnixMilli()
 	stream, _ := view.Stream(id)
 	end = max(stream.Cleaned.Offset, stream.Start)
+	stable := stream.StableBelow(stream.End)
 	var dirty, total, waited int64
 	for x := range view.Extents(id, stream.Start) {
 		if t.damaged[x.Object] || t.damaged[stream.Checkpoint.Object] {
 			return 0, false
 		}
-		if x.End > end {
+		if min(x.End, stable) > end {
 			if p.MinLagMs > 0 && now-x.Age.Newest < p.MinLagMs {
 				break
 			}
-			end, dirty, waited = x.End, dirty+int64(x.Bytes), max(waited, now-x.Age.Oldest)
+			end, dirty, waited = min(x.End, stable), dirty+int64(x.Bytes), max(waited, now-x.Age.Oldest)
 		}
 		total += int64(x.Bytes)
 	}
@@ -81,13 +83,17 @@ func (t *tidier) compactRound(ctx context.Context, r *rewriter, id catalog.Strea
 	}
 	memory := r.pool.Get(int(min(keymap.BytesFor(max(end-from, 1)), t.engine.limits.UpkeepBytes/4)))
 	defer memory.Release()
-	c := cleaner{keys: keymap.New(memory.B), now: t.engine.meta.Now().UnixMilli(), tombstoneMs: min(policy.TombstoneMs, maxTombstoneMs), end: max(from, end)}
+	c := cleaner{
+		keys: keymap.New(memory.B), end: max(from, end), now: t.engine.meta.Now().UnixMilli(), tombstoneMs: min(policy.TombstoneMs, maxTombstoneMs),
+		isAborted: t.abortsIn(ctx, view, id), unmarked: map[int64]bool{},
+	}
 	if err := c.gatherKeys(ctx, r.scanner, planJoins(extentsIn(from, end), from, 0, Policy{}), from); err != nil {
 		return 0, err
 	}
 	// Retention may have taken extents during a long scan.
 	view = t.engine.meta.Catalog()
 	stream, _ = view.Stream(id)
+	c.isAborted = t.abortsIn(ctx, view, id)
 	loaded, err := t.engine.readCheckpoint(ctx, id)
 	if errors.Is(err, codec.ErrCorrupt) {
 		t.damaged[stream.Checkpoint.Object] = true
@@ -112,7 +118,9 @@ type cleaner struct {
 	producers   producers.Table
 	now         int64
 	tombstoneMs int64
-	horizon     int64 // The earliest among the tombstones that stay.
+	horizon     int64 // The earliest among the tombstones and markers that stay.
+	isAborted   abortTest
+	unmarked    map[int64]bool // The producers whose transaction keeps records, until its marker.
 }
 
 var errKeysComplete = errors.New("no further key is wanted")
@@ -120,18 +128,11 @@ var errKeysComplete = errors.New("no further key is wanted")
 // gatherKeys fills keys from offset from on, and lowers end if they do not all fit.
 func (c *cleaner) gatherKeys(ctx context.Context, s *scanner, sources []source, from int64) error {
 	err := s.scan(ctx, slices.Values(sources), func(_ scanned, data []byte) error {
-		for len(data) > 0 {
-			b, rest, err := batch.Next(data)
-			if err != nil {
-				return err
+		for b, err := range batch.All(data) {
+			if err == nil {
+				err = c.putKeys(b, from)
 			}
-			err = b.Each(func(r batch.Record) bool {
-				if r.Key != nil && r.Offset >= from && r.Offset < c.end && !c.keys.Put(r.Key, r.Offset) {
-					c.end = r.Offset
-				}
-				return r.Offset < c.end
-			})
-			if data = rest; err != nil || b.NextOffset() >= c.end {
+			if err != nil || b.NextOffset() >= c.end {
 				return cmp.Or(err, errKeysComplete)
 			}
 		}
@@ -143,7 +144,45 @@ func (c *cleaner) gatherKeys(ctx context.Context, s *scanner, sources []source, 
 	return err
 }
 
-func (c *cleaner) filter(b batch.Batch) (batch.Batch, error) {
+// putKeys passes over aborted records, which supersede nothing.
+func (c *cleaner) putKeys(b batch.Batch, from int64) error {
+	if aborted, err := c.isAborted(b); aborted || b.IsControl() || err != nil {
+		return err
+	}
+	return b.Each(func(r batch.Record) bool {
+		if r.Key != nil && r.Offset >= from && r.Offset < c.end && !c.keys.Put(r.Key, r.Offset) {
+			c.end = r.Offset
+		}
+		return r.Offset < c.end
+	})
+}
+
+func (c *cleaner) filter(b batch.Batch) (kept batch.Batch, err error) {
+	if b.BaseOffset() >= c.end {
+		return b, nil
+	}
+	aborted, err := c.isAborted(b)
+	switch {
+	case err != nil:
+	case b.IsControl():
+		kept, err = c.filterMarker(b)
+	case !aborted:
+		kept, err = c.filterRecords(b)
+	}
+	switch {
+	case err != nil:
+		return nil, err
+	// Without the last, a reader could not get up to a transaction that is open.
+	case kept == nil && (b.NextOffset() == c.end || c.producers.IsLast(b, c.now)):
+		return b.Emptied(), nil
+	case kept != nil && b.IsTransactional() && !b.IsControl():
+		c.unmarked[b.ProducerID()] = true
+	}
+	return kept, nil
+}
+
+// filterRecords returns nil if none stays.
+func (c *cleaner) filterRecords(b batch.Batch) (batch.Batch, error) {
 	horizon := b.DeleteHorizon()
 	expired := horizon != 0 && horizon <= c.now
 	// A record with no key was written before the stream was compacted. Nothing supersedes it.
@@ -169,7 +208,7 @@ func (c *cleaner) filter(b batch.Batch) (batch.Batch, error) {
 		c.horizon = min(cmp.Or(c.horizon, horizon), horizon)
 	}
 	switch {
-	case staying == 0 && !c.producers.IsLast(b, c.now):
+	case staying == 0:
 		return nil, nil
 	case staying == b.Count() && newHorizon == 0:
 		return b, nil

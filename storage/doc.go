@@ -17,6 +17,8 @@
 //     exactly its last frame.
 //   - A stream is handed over only once it takes no appends and all of it is
 //     flushed. Its state in memory holds for one epoch.
+//   - The last stable offset counts only durable markers, so it never falls.
+//     Compaction stays below it.
 //   - A stream has state in memory only while the tail cache holds a batch of
 //     it, which it does at least until that batch's flush is in the catalog.
 //

@@ -18,6 +18,10 @@ var (
 	ErrOutOfOrder = producers.ErrOutOfOrder
 	// ErrProducerFenced refuses a batch from an older epoch of its producer.
 	ErrProducerFenced = producers.ErrFenced
+	// ErrInTransaction refuses a plain batch from a producer whose transaction is open.
+	ErrInTransaction = producers.ErrInTransaction
+	// ErrTooManyOpen refuses a batch that would open one transaction too many in its stream.
+	ErrTooManyOpen = producers.ErrTooManyOpen
 	// ErrUnknownOutcome means that a write may or may not have been stored.
 	ErrUnknownOutcome = errors.New("the write may or may not have been stored")
 	// ErrUnavailable means that nothing was done, and that a retry may succeed.

@@ -93,22 +93,21 @@ func gather(g *group, framePos []int64) ([]dataobject.Piece, error) {
 				piece.Stamp = max(piece.Stamp, entry.batch.MaxTime())
 			}
 		}
-		var err error
-		if piece.Checkpoint, err = s.advanceCheckpoint(byStream[s]); err != nil {
+		if err := s.advanceCheckpoint(byStream[s], piece); err != nil {
 			return nil, err
 		}
 	}
 	return pieces, nil
 }
 
-// advanceCheckpoint returns the new one, or nil if entries leave it as it was.
-func (s *stream) advanceCheckpoint(entries []entry) ([]byte, error) {
+// advanceCheckpoint gives the piece the new one, unless entries leave it as it was.
+func (s *stream) advanceCheckpoint(entries []entry, piece *dataobject.Piece) error {
 	if !slices.ContainsFunc(entries, func(e entry) bool { return producers.Tracks(e.batch) }) {
-		return nil, nil
+		return nil
 	}
 	table, err := producers.Restore(s.checkpoint)
 	if err != nil {
-		return nil, err
+		return err
 	}
 	for _, entry := range entries {
 		if producers.Tracks(entry.batch) {
@@ -116,7 +115,11 @@ func (s *stream) advanceCheckpoint(entries []entry) ([]byte, error) {
 		}
 	}
 	s.checkpoint = table.Checkpoint(entries[len(entries)-1].arrived)
-	return s.checkpoint, nil
+	piece.Checkpoint = s.checkpoint
+	if first, anyOpen := table.FirstOpen(); anyOpen {
+		piece.Unstable = first + 1
+	}
+	return nil
 }
 
 // store writes a flush's object: by adopting its segment, if it has one and the

@@ -12,7 +12,10 @@ import (
 type Bounds struct {
 	Start int64
 	End   int64 // Everything below it is durable.
-	Epoch int32
+	// Stable is the last stable offset: the first of the oldest open transaction,
+	// or else End. It is never below Start.
+	Stable int64
+	Epoch  int32
 }
 
 // ReadLimit bounds one read.
@@ -20,23 +23,36 @@ type ReadLimit struct {
 	MaxBytes int
 	// AtLeastOne lets the first batch exceed MaxBytes.
 	AtLeastOne bool
+	// Committed stops below the last stable offset, and lists aborted transactions.
+	Committed bool
 }
 
 // cursor is a read in progress.
 type cursor struct {
-	stream catalog.StreamID
-	offset int64
-	limit  ReadLimit // What is left of it.
-	full   bool
+	stream        catalog.StreamID
+	began, offset int64
+	end           int64     // Of what may be read.
+	limit         ReadLimit // What is left of it.
+	full          bool
+	awaited       int64 // Past the last marker of the transactions listed as aborted.
 }
+
+// see sets where the read ends.
+func (c *cursor) see(bounds Bounds) {
+	if c.end = bounds.End; c.limit.Committed {
+		c.end = bounds.Stable
+	}
+}
+
+func (c *cursor) done() bool { return c.full || c.offset >= c.end }
 
 // take moves the cursor past b, if b is within the limit.
 func (c *cursor) take(b batch.Batch) bool {
-	if len(b) > c.limit.MaxBytes && !c.limit.AtLeastOne {
+	if b.BaseOffset() >= c.end || len(b) > c.limit.MaxBytes && !c.limit.AtLeastOne {
 		c.full = true
 		return false
 	}
-	c.offset, c.limit = b.NextOffset(), ReadLimit{MaxBytes: c.limit.MaxBytes - len(b)}
+	c.offset, c.limit.MaxBytes, c.limit.AtLeastOne = b.NextOffset(), c.limit.MaxBytes-len(b), false
 	c.full = c.limit.MaxBytes < batch.HeaderSize
 	return true
 }
@@ -58,10 +74,11 @@ func (e *Engine) inspect(id catalog.StreamID, fn func(Bounds, catalog.Stream, *s
 	if e.ctx.Err() != nil {
 		return nil, Bounds{}, unavailable(context.Cause(e.ctx))
 	}
-	bounds := Bounds{Start: stored.Start, End: stored.End, Epoch: view.Epoch(stored)}
+	bounds := Bounds{Start: stored.Start, End: stored.End, Stable: max(stored.Start, stored.StableBelow(stored.End)), Epoch: view.Epoch(stored)}
 	// State from an earlier epoch lacks what other owners have added since.
 	if s != nil && s.epoch == bounds.Epoch {
 		bounds.End = s.end.Load()
+		bounds.Stable = max(stored.Start, s.stableBelow(bounds.End, stored))
 		fn(bounds, stored, s)
 	}
 	return view, bounds, nil
@@ -77,7 +94,7 @@ func (e *Engine) Bounds(id catalog.StreamID) (Bounds, error) {
 // wait for new ones. The bounds are valid with ErrOutOfRange too, and after any
 // error into is as it was.
 func (e *Engine) Read(ctx context.Context, id catalog.StreamID, offset int64, limit ReadLimit, into *Records) (Bounds, error) {
-	c := cursor{stream: id, offset: offset, limit: limit, full: limit.MaxBytes < batch.HeaderSize && !limit.AtLeastOne}
+	c := cursor{stream: id, began: offset, offset: offset, limit: limit, full: limit.MaxBytes < batch.HeaderSize && !limit.AtLeastOne}
 	var reported Bounds
 	for {
 		bounds, err := e.readOnce(ctx, &c, into)
@@ -90,7 +107,7 @@ func (e *Engine) Read(ctx context.Context, id catalog.StreamID, offset int64, li
 				bounds = reported
 			}
 			return bounds, nil
-		case c.full || c.offset >= bounds.End:
+		case c.done():
 			return bounds, nil
 		}
 		reported = bounds
@@ -99,27 +116,35 @@ func (e *Engine) Read(ctx context.Context, id catalog.StreamID, offset int64, li
 
 // readOnce reads from the tail cache or else from data objects.
 func (e *Engine) readOnce(ctx context.Context, c *cursor, into *Records) (Bounds, error) {
-	from := c.offset
+	from, inTail := c.offset, abortsInTail{}
 	view, bounds, err := e.inspect(c.stream, func(bounds Bounds, stored catalog.Stream, s *stream) {
+		if c.see(bounds); c.limit.Committed && s.markers != nil {
+			inTail = s.markers.aborted
+		}
 		// The tail cache may still hold what compaction has removed.
 		if from < max(bounds.Start, stored.Cleaned.Offset) {
 			return
 		}
 		mustCopy := e.tail.overdrawn()
 		for _, kept := range s.seek(from) {
-			if c.full || c.offset >= bounds.End || !c.take(kept.batch) {
+			if c.done() || !c.take(kept.batch) {
 				break
 			}
 			into.add(kept.batch, kept.chunk, mustCopy)
 		}
 	})
-	switch {
+	switch c.see(bounds); {
 	case err != nil:
 		return bounds, err
 	case from < bounds.Start || from > bounds.End:
 		return bounds, fmt.Errorf("%w: %d is not between %d and %d", ErrOutOfRange, from, bounds.Start, bounds.End)
-	case c.full || c.offset >= bounds.End:
+	case c.offset > from:
+		c.listFromTail(inTail, from, from, into)
 		return bounds, nil
+	case c.done():
+		return bounds, nil
+	case c.limit.Committed:
+		return bounds, e.readCommittedObjects(ctx, view, c, inTail, into)
 	}
 	return bounds, e.readObjects(ctx, view, c, into)
 }

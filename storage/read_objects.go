@@ -64,14 +64,13 @@ func (e *Engine) readObjects(ctx context.Context, view *catalog.Catalog, c *curs
 // takeBatches adds what c wants of one block, as a single slice.
 func (e *Engine) takeBatches(block cachedSpan, c *cursor, into *Records) error {
 	start, end := 0, 0
-	for end < len(block.data) && !c.full {
-		b, _, err := batch.Next(block.data[end:])
+	for b, err := range batch.All(block.data) {
 		if err != nil {
-			return fmt.Errorf("%w: a block of stream %d: %w", codec.ErrCorrupt, c.stream, err)
+			return fmt.Errorf("a block of stream %d: %w", c.stream, err)
 		}
 		if b.NextOffset() <= c.offset {
 			start += len(b)
-		} else if !c.take(b) {
+		} else if c.full || !c.take(b) {
 			break
 		}
 		end += len(b)

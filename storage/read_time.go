@@ -91,22 +91,22 @@ func (e *Engine) seekTime(ctx context.Context, id catalog.StreamID, from, ms int
 // until it returns false. It returns where the last batch that it saw ends.
 func eachRecord(slices [][]byte, offset, ms int64, fn func(TimeOffset) bool) (next int64, err error) {
 	more := true
-	for _, data := range slices {
-		for len(data) > 0 && more && err == nil {
-			var b batch.Batch
-			if b, data, err = batch.Next(data); err != nil {
-				break
-			}
-			if next = b.NextOffset(); b.MaxTime() < ms {
-				continue
-			}
-			err = b.Each(func(r batch.Record) bool {
-				more = r.Offset < offset || r.Time < ms || fn(TimeOffset{Offset: r.Offset, Time: r.Time, Epoch: b.LeaderEpoch()})
-				return more
-			})
+	for b, err := range batch.All(slices...) {
+		if err != nil {
+			return next, err
+		}
+		if next = b.NextOffset(); b.MaxTime() < ms {
+			continue
+		}
+		err = b.Each(func(r batch.Record) bool {
+			more = r.Offset < offset || r.Time < ms || fn(TimeOffset{Offset: r.Offset, Time: r.Time, Epoch: b.LeaderEpoch()})
+			return more
+		})
+		if err != nil || !more {
+			return next, err
 		}
 	}
-	return next, err
+	return next, nil
 }
 
 // OffsetOfMaxTime returns the first record with the stream's latest time.

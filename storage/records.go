@@ -13,18 +13,30 @@ type Records struct {
 	Slices [][]byte
 	// Bytes is their total length.
 	Bytes int
+	// Aborted gets from each committed read the aborted transactions that overlap it.
+	Aborted []Aborted
 
 	held []*buffer.Buffer
 }
 
 // Release gives the bytes back, and leaves r empty and ready for reuse.
-func (r *Records) Release() {
-	for _, buf := range r.held {
+func (r *Records) Release() { r.truncate(recordsSize{}) }
+
+// recordsSize is how much a Records held at some time.
+type recordsSize struct{ slices, bytes, aborted, held int }
+
+func (r *Records) size() recordsSize {
+	return recordsSize{len(r.Slices), r.Bytes, len(r.Aborted), len(r.held)}
+}
+
+// truncate gives back what has been added since.
+func (r *Records) truncate(to recordsSize) {
+	for _, buf := range r.held[to.held:] {
 		buf.Release()
 	}
-	clear(r.held)
-	clear(r.Slices)
-	*r = Records{Slices: r.Slices[:0], held: r.held[:0]}
+	clear(r.held[to.held:])
+	clear(r.Slices[to.slices:])
+	*r = Records{Slices: r.Slices[:to.slices], Bytes: to.bytes, Aborted: r.Aborted[:to.aborted], held: r.held[:to.held]}
 }
 
 // add appends data, which lies in buf. A small slice can keep a large buffer

@@ -124,12 +124,11 @@ func (r *rewriter) appendBatch(b batch.Batch) {
 }
 
 func (r *rewriter) copyBlock(block scanned, data []byte, keep filter) error {
-	for len(data) > 0 {
-		b, rest, err := batch.Next(data)
+	for b, err := range batch.All(data) {
 		if err != nil {
 			return err
 		}
-		if data = rest; b.NextOffset() <= block.from {
+		if b.NextOffset() <= block.from {
 			continue
 		}
 		kept := b

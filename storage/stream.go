@@ -25,6 +25,8 @@ type stream struct {
 	newest  *outcome // Of the last batch in tail.
 	// producers is nil until an idempotent batch needs it.
 	producers *producers.Table
+	// markers is nil until a marker ends a transaction.
+	markers *markerLog
 	// checkpoint is the producers as of the last flush begun. It is set with
 	// producers, and from then on only the flusher uses it.
 	checkpoint []byte

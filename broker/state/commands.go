@@ -68,6 +68,7 @@ func (d DeleteTopic) apply(v *View, from catalog.Origin) error {
 	for _, stream := range t.streams {
 		v.Catalog.DeleteStream(stream, from.Time)
 	}
+	v.settleDeleted(from.Time)
 	return nil
 }
 

@@ -24,6 +24,7 @@ const (
 	kindSetSlots
 	kindBalanced
 	kindRemoveNode
+	kindTxn
 )
 
 // maxSharedConfigs bounds the table through which topics share equal configs.
@@ -89,6 +90,8 @@ func (m *Machine) decodeCommand(d *codec.Decoder) Command {
 		return Balanced{Imbalance: d.Uint()}
 	case kindRemoveNode:
 		return RemoveNode{Node: int32(d.Int())}
+	case kindTxn:
+		return decodeTxnCommand(d)
 	default:
 		d.Fail(fmt.Errorf("metadata command %d: %w", kind, codec.ErrVersion))
 		return nil

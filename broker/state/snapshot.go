@@ -19,6 +19,7 @@ const (
 	itemGroupStreams
 	itemTopic
 	itemImbalance
+	itemTxn
 )
 
 const pageBytes = 256 << 10
@@ -65,6 +66,9 @@ func (v *View) save(w io.Writer) error {
 		t.encodeSettings(e)
 		e.Bool(t.derived)
 		encodeStreams(e, t.streams)
+	}
+	for _, t := range v.Txns() {
+		t.encode(pages.item(itemTxn))
 	}
 	pages.flush()
 	return pages.err
@@ -113,6 +117,8 @@ func (m *Machine) loadItem(d *codec.Decoder) {
 			return
 		}
 		v.put(&t)
+	case itemTxn:
+		v.txns.put(decodeTxn(d))
 	default:
 		d.Fail(fmt.Errorf("snapshot item %d: %w", kind, codec.ErrVersion))
 	}

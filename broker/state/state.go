@@ -1,5 +1,5 @@
 // Package state is the cluster's metadata as a pure value: the engine's
-// catalog, and the topics and nodes on top of it.
+// catalog, and the topics, nodes and transactions on top of it.
 //
 // Invariants:
 //   - Applying a command does no I/O, reads no clock and draws no random number,
@@ -7,7 +7,9 @@
 //   - A rejected command changes nothing, and a fenced session's are all rejected.
 //   - A topic and its streams come and go in one command.
 //   - No two topics share an id, a path or a Kafka name.
-//   - A published View, and every Topic in it, never changes.
+//   - A transaction is decided once, and is over only when each of its streams
+//     has been reported as marked, or deleted.
+//   - A published View, and every Topic and Txn in it, never changes.
 package state
 
 import (
@@ -62,6 +64,7 @@ type View struct {
 	byPath       *btree.BTreeG[*Topic]
 	byName       *btree.BTreeG[*Topic] // Those with a Name.
 	listing      *btree.BTreeG[*Topic] // The same: derived names last, then oldest first.
+	txns         txnTable
 }
 
 func newView() *View {
@@ -70,6 +73,7 @@ func newView() *View {
 	}
 	return &View{
 		Catalog: catalog.New(),
+		txns:    newTxnTable(),
 		nodes:   map[int32]Node{},
 		byID:    index(func(a, b *Topic) bool { return bytes.Compare(a.ID[:], b.ID[:]) < 0 }),
 		byPath:  index(func(a, b *Topic) bool { return a.Path < b.Path }),
@@ -86,7 +90,7 @@ func newView() *View {
 func (v *View) clone() *View {
 	return &View{
 		Catalog: v.Catalog.Clone(), nodes: maps.Clone(v.nodes), imbalance: v.imbalance, groupStreams: v.groupStreams,
-		byID: v.byID.Copy(), byPath: v.byPath.Copy(), byName: v.byName.Copy(), listing: v.listing.Copy(),
+		byID: v.byID.Copy(), byPath: v.byPath.Copy(), byName: v.byName.Copy(), listing: v.listing.Copy(), txns: v.txns.clone(),
 	}
 }
 

@@ -24,9 +24,6 @@ const (
 	firstHeader      = "first"
 )
 
-// MaxMarkerBytes is the length of the longest batch that BuildMarker makes.
-const MaxMarkerBytes = HeaderSize + 32
-
 // Marker is how a producer's transaction ends.
 type Marker struct {
 	ProducerID int64

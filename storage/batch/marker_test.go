@@ -23,8 +23,8 @@ func TestMarkers(t *testing.T) {
 	}{
 		{"commit", true, 5, false, 78, []byte{0, 0, 0, 1}},
 		{"abort of nothing", false, -1, false, 78, []byte{0, 0, 0, 0}},
-		{"abort from the start", false, 0, true, MaxMarkerBytes, []byte{0, 0, 0, 0}},
-		{"abort far on", false, math.MaxInt64 - 9, true, MaxMarkerBytes, []byte{0, 0, 0, 0}},
+		{"abort from the start", false, 0, true, 93, []byte{0, 0, 0, 0}},
+		{"abort far on", false, math.MaxInt64 - 9, true, 93, []byte{0, 0, 0, 0}},
 	} {
 		t.Run(tc.name, func(t *testing.T) {
 			built := BuildMarker(Marker{ProducerID: 7, Epoch: 3, Commit: tc.commit}, 1000, tc.first)

@@ -94,10 +94,23 @@ type Stream struct {
 	Cleaned    Cleaned
 	Stamp      int64 // The newest append time that the engine gave a batch.
 	Checkpoint Checkpoint
-	Owner      int32
+	// Unstable is one more than the first offset of the oldest transaction that
+	// is open at End, or zero if none is.
+	Unstable int64
+	// LongestAbort is the most offsets from an aborted transaction's first record to its marker.
+	LongestAbort int64
+	Owner        int32
 	// The stream's epoch is this plus its owner's restarts, so that a restart
 	// raises the epoch of a million streams without touching one.
 	epochBase int32
+}
+
+// StableBelow is the last stable offset of a stream that has no further transactional batch below end.
+func (s Stream) StableBelow(end int64) int64 {
+	if s.Unstable == 0 {
+		return end
+	}
+	return s.Unstable - 1
 }
 
 // Cleaned is how far key compaction has got.
@@ -130,6 +143,13 @@ type Extent struct {
 	Span       Span // The only block or, if Indexed, the list of blocks.
 	Bytes      uint32
 	Indexed    bool
+	Aborts     Aborts
+}
+
+// Aborts points to the list of the transactions that an extent's markers abort.
+type Aborts struct {
+	From int64 // The lowest first offset among them.
+	Span Span  // Empty if there are none.
 }
 
 // ObjectName is who wrote an object, which decides its key.

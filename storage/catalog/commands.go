@@ -104,7 +104,9 @@ func (f Flush) apply(c *Catalog, from Origin) error {
 		x.Object = object
 		c.addExtent(&stream, x)
 		stream.End, stream.Stamp = x.End, max(stream.Stamp, section.Stamp)
+		stream.LongestAbort = max(stream.LongestAbort, section.LongestAbort)
 		if section.Checkpoint.Len > 0 {
+			stream.Unstable = section.Unstable
 			c.moveCheckpoint(&stream, Checkpoint{object, section.Checkpoint}, from.Time)
 		}
 		c.streams.Set(x.Stream, stream)

@@ -194,13 +194,15 @@ func EncodeSections(e *codec.Encoder, sections []Section) {
 		s.Extent.encode(e)
 		s.Checkpoint.encode(e)
 		e.Int(s.Stamp)
+		e.Int(s.Unstable)
+		e.Int(s.LongestAbort)
 	})
 }
 
 // DecodeSections reads what EncodeSections wrote.
 func DecodeSections(d *codec.Decoder) []Section {
 	return decodeList(d, func(d *codec.Decoder) Section {
-		return Section{Extent: decodeExtent(d), Checkpoint: decodeSpan(d), Stamp: d.Int()}
+		return Section{Extent: decodeExtent(d), Checkpoint: decodeSpan(d), Stamp: d.Int(), Unstable: d.Int(), LongestAbort: d.Int()}
 	})
 }
 
@@ -215,12 +217,15 @@ func (x Extent) encode(e *codec.Encoder) {
 	x.Span.encode(e)
 	e.Uint(uint64(x.Bytes))
 	e.Bool(x.Indexed)
+	e.Int(x.Aborts.From)
+	x.Aborts.Span.encode(e)
 }
 
 func decodeExtent(d *codec.Decoder) Extent {
 	return Extent{
 		Stream: StreamID(d.Uint()), Start: d.Int(), End: d.Int(), MaxTime: d.Int(), Age: Age{d.Int(), d.Int()},
 		Object: ObjectID(d.Uint()), Span: decodeSpan(d), Bytes: uint32(d.Uint()), Indexed: d.Bool(),
+		Aborts: Aborts{From: d.Int(), Span: decodeSpan(d)},
 	}
 }
 

@@ -13,7 +13,8 @@ type NewObject struct {
 type Section struct {
 	Extent     Extent // If it has no bytes, only its Stream counts. Apply fills in its Object.
 	Checkpoint Span   // If empty, the stream keeps the one it has.
-	Stamp      int64
+	// These are for the stream's fields. Only a Flush reads them, and Unstable only with a Checkpoint.
+	Stamp, Unstable, LongestAbort int64
 }
 
 // addObject returns the new object with one reference, which the caller drops

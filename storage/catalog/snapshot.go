@@ -69,7 +69,7 @@ func (c *Catalog) Load(d *codec.Decoder) {
 		})
 	case itemStream:
 		c.streams.Load(StreamID(d.Uint()), Stream{
-			Start: d.Int(), End: d.Int(), Bytes: d.Int(), Stamp: d.Int(),
+			Start: d.Int(), End: d.Int(), Bytes: d.Int(), Stamp: d.Int(), Unstable: d.Int(), LongestAbort: d.Int(),
 			Cleaned: decodeCleaned(d), Checkpoint: decodeCheckpoint(d), Owner: int32(d.Int()), epochBase: int32(d.Int()),
 		})
 	case itemExtent:
@@ -113,6 +113,8 @@ func (s Stream) encode(e *codec.Encoder, id StreamID) {
 	e.Int(s.End)
 	e.Int(s.Bytes)
 	e.Int(s.Stamp)
+	e.Int(s.Unstable)
+	e.Int(s.LongestAbort)
 	s.Cleaned.encode(e)
 	s.Checkpoint.encode(e)
 	e.Int(int64(s.Owner))

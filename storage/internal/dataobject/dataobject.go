@@ -1,12 +1,14 @@
 // Package dataobject lays out the objects that hold flushed records:
 //
-//	blocks | block lists and checkpoints | directory | footer
+//	blocks | block lists, abort lists and checkpoints | directory | footer
 //
 // A block is whole batches of one stream, as clients sent them. An extent of
-// several blocks has a block list. The directory repeats what the catalog is
-// told, so that an object can be understood without it.
+// several blocks has a block list, and one whose markers abort records has an
+// abort list. The directory repeats what the catalog is told, so that an object
+// can be understood without it.
 //
 //	block list entry: pos u32 | length u32 | crc32c u32 | end offset i64 | max time i64
+//	abort list entry: producer id i64 | first offset i64 | marker's offset i64
 //	footer:           directory length u32 | "PKDO"
 //
 // Invariants:
@@ -55,6 +57,7 @@ type Piece struct {
 	Positions  []int64 // Where each batch already is. Only Index reads it.
 	Checkpoint []byte
 	Stamp      int64
+	Unstable   int64 // As of Checkpoint, for catalog.Stream.
 }
 
 // Layout is an object that is ready to be written.
@@ -121,7 +124,11 @@ func describe(pieces []Piece, bodySize int64, place func(piece *Piece, i int) in
 		if len(blocks) > 1 {
 			x.Span, x.Indexed = add(list), true
 		}
-		sections[i] = catalog.Section{Extent: x, Stamp: piece.Stamp}
+		aborts, from, longest := listAborts(piece.Batches)
+		if len(aborts) > 0 {
+			x.Aborts = catalog.Aborts{From: from, Span: add(aborts)}
+		}
+		sections[i] = catalog.Section{Extent: x, Stamp: piece.Stamp, Unstable: piece.Unstable, LongestAbort: longest}
 		if len(piece.Checkpoint) > 0 {
 			sections[i].Checkpoint = add(piece.Checkpoint)
 		}

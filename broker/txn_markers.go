@@ -1,0 +1,142 @@
+package broker
+
+import (
+	"context"
+	"errors"
+	"sync"
+	"time"
+
+	"golang.org/x/sync/errgroup"
+
+	"github.com/picokafka/picokafka/broker/state"
+	"github.com/picokafka/picokafka/storage"
+	"github.com/picokafka/picokafka/storage/batch"
+	"github.com/picokafka/picokafka/storage/catalog"
+)
+
+const (
+	// maxMarking is how many transactions a node writes markers for at a time.
+	maxMarking = 1024
+	// maxMarkerAppends is how many streams of one of them may be loading their producers.
+	maxMarkerAppends = 32
+
+	pauseForMove  = 20 * time.Millisecond
+	pauseForFault = time.Second
+)
+
+var errMarked = errors.New("the marker is no longer due")
+
+// startTxnWork runs the node's share of the work on transactions, and returns
+// what ends that and waits.
+func (b *Broker) startTxnWork(ctx context.Context) (stop func()) {
+	ctx, cancel := context.WithCancel(context.WithoutCancel(ctx))
+	var loops sync.WaitGroup
+	loops.Go(func() { b.runMarkers(ctx) })
+	loops.Go(func() { b.runTxnExpiry(ctx) })
+	return func() {
+		cancel()
+		loops.Wait()
+	}
+}
+
+// runMarkers writes the markers that are due in this node's streams. It goes by
+// the view alone, so a new owner inherits those that the last left unreported.
+func (b *Broker) runMarkers(ctx context.Context) {
+	var writers sync.WaitGroup
+	defer writers.Wait()
+	marking, finished := map[string]bool{}, make(chan string, maxMarking)
+	for {
+		changed := b.Changed()
+		for len(finished) > 0 {
+			delete(marking, <-finished)
+		}
+		view := b.meta.view()
+		for t := range view.EndingTxns() {
+			if marking[t.ID] || len(marking) == maxMarking {
+				continue
+			}
+			if streams := b.ownStreams(view, t); len(streams) > 0 {
+				marking[t.ID] = true
+				writers.Go(func() {
+					b.pauseAfter(ctx, t, b.mark(ctx, t, streams))
+					finished <- t.ID
+				})
+			}
+		}
+		select {
+		case <-changed:
+		case id := <-finished:
+			delete(marking, id)
+		case <-ctx.Done():
+		}
+		if ctx.Err() != nil {
+			return
+		}
+	}
+}
+
+func (b *Broker) ownStreams(view *state.View, t *state.Txn) (streams []catalog.StreamID) {
+	for _, p := range t.Partitions {
+		if stored, _ := view.Catalog.Stream(p.Stream); stored.Owner == b.NodeID() {
+			streams = append(streams, p.Stream)
+		}
+	}
+	return streams
+}
+
+// mark appends a decided transaction's markers, and reports those that become durable.
+func (b *Broker) mark(ctx context.Context, t *state.Txn, streams []catalog.StreamID) error {
+	report := state.MarkTxn{ID: t.ID, Marker: t.Marker, Number: t.Number}
+	marker := batch.Marker{ProducerID: t.Marker.ID, Epoch: t.Marker.Epoch, Commit: t.Phase == state.TxnCommitting}
+	acks, failures := make([]storage.Ack, len(streams)), make([]error, len(streams))
+	var appends errgroup.Group
+	appends.SetLimit(maxMarkerAppends)
+	for i, stream := range streams {
+		appends.Go(func() error {
+			// Checked under the stream's lock, so that a late marker cannot end the next transaction.
+			acks[i], failures[i] = b.appendMarker(ctx, stream, marker, func() error {
+				if now := report.Awaited(b.meta.view()); now == nil || !now.Has(stream) {
+					return errMarked
+				}
+				return nil
+			})
+			return failures[i]
+		})
+	}
+	failure := appends.Wait()
+	for i, stream := range streams {
+		if failures[i] != nil {
+			continue
+		}
+		if err := acks[i].Wait(ctx); err != nil {
+			return err
+		}
+		report.Streams = append(report.Streams, stream)
+	}
+	if len(report.Streams) > 0 {
+		return errors.Join(failure, b.meta.propose(ctx, report))
+	}
+	return failure
+}
+
+func (b *Broker) appendMarker(ctx context.Context, stream catalog.StreamID, m batch.Marker, admit func() error) (storage.Ack, error) {
+	return b.engine.Append(ctx, stream, batch.BuildMarker(m, b.Now().UnixMilli(), -1), storage.AppendOptions{System: true, Admit: admit})
+}
+
+// pauseAfter keeps markers that failed from being tried again at once.
+func (b *Broker) pauseAfter(ctx context.Context, t *state.Txn, failure error) {
+	pause := pauseForFault
+	switch {
+	case failure == nil, ctx.Err() != nil:
+		return
+	case errors.Is(failure, errMarked), errors.Is(failure, catalog.ErrStale),
+		errors.Is(failure, storage.ErrNotOwner), errors.Is(failure, storage.ErrNoStream):
+		pause = pauseForMove
+	default:
+		b.logger.Warn("a transaction's markers failed and will be retried", "transactional_id", t.ID, "err", failure)
+	}
+	select {
+	case <-time.After(pause):
+	case <-ctx.Done():
+	}
+}
