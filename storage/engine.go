@@ -60,7 +60,7 @@ func Open(ctx context.Context, cfg Config) (*Engine, error) {
 	e.ctx, e.stop = context.WithCancelCause(context.WithoutCancel(ctx))
 	e.tail = newTailCache(e.limits.TailCacheBytes, &e.streams)
 	e.journal = newJournal(e.tail.pool, cfg.WAL.Tuning(), e.limits)
-	e.blocks = blockcache.New(e.limits.BlockCacheBytes, e.fetchBlocks)
+	e.blocks = blockcache.New(e.limits.BlockCacheBytes, e.tail.spare, e.fetchBlocks)
 	if err := e.startSession(ctx); err != nil {
 		return nil, errors.Join(err, e.release())
 	}

@@ -21,7 +21,7 @@ const bulkReadBytes = 512 << 10
 // readObjects advances c through the stream's extents in view.
 func (e *Engine) readObjects(ctx context.Context, view *catalog.Catalog, c *cursor, into *Records) error {
 	from, window, missed := c.offset, int64(max(c.limit.MaxBytes, 1)), false
-	wholeShare := e.limits.BlockCacheBytes // The cache holds each reader to its share.
+	wholeShare := e.limits.BlockCacheBytes + e.limits.TailCacheBytes // The cache holds each reader to its share.
 	if window >= bulkReadBytes {
 		window = wholeShare
 	}

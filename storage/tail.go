@@ -27,6 +27,10 @@ func (c *tailCache) used() int64 {
 	return c.pool.InUse() + c.entries.Load()*entryOverheadBytes + c.streams.stateBytes.Load()
 }
 
+// spare is what read-ahead may borrow. The rest of the free room gives it time
+// to repay if appends begin.
+func (c *tailCache) spare() int64 { return max(c.capacity-c.used(), 0) * 2 / 3 }
+
 // overdrawn reports whether readers hold so many evicted chunks that further
 // ones should take copies.
 func (c *tailCache) overdrawn() bool { return c.pool.InUse() > c.capacity+c.capacity/4 }

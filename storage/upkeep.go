@@ -53,6 +53,7 @@ func (e *Engine) runChores(ctx context.Context, chores ...chore) {
 		case <-ctx.Done():
 			return
 		}
+		e.blocks.Expire()
 		// A policy that has since been changed must not delete anything.
 		if e.meta.CatchUp(ctx) != nil {
 			continue

@@ -19,10 +19,8 @@ const (
 func (c *Cache) ReadAhead(reader catalog.StreamID, keys []Key) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	for c.ahead.Len() > 0 && time.Since(entryOf(c.ahead.Front()).since) > aheadLifetime {
-		c.touch(entryOf(c.ahead.Front()))
-	}
-	limit, readers := c.capacity*3/4, int64(len(c.aheadFor))
+	c.expire()
+	limit, readers := c.ownAhead()+c.loan(), int64(len(c.aheadFor))
 	if c.aheadFor[reader] == 0 {
 		readers++
 	}
@@ -38,13 +36,28 @@ func (c *Cache) ReadAhead(reader catalog.StreamID, keys []Key) {
 			return
 		}
 		done := func() { c.aheadFetches, c.aheadFetchBytes = c.aheadFetches-1, c.aheadFetchBytes-bytes }
-		for _, e := range c.start(keys[:n], done) {
-			e.reader, e.since, e.element = reader, time.Now(), c.ahead.PushBack(e)
-		}
+		c.start(keys[:n], reader, done)
 		c.aheadFetches, c.aheadFetchBytes = c.aheadFetches+1, c.aheadFetchBytes+bytes
-		c.aheadBytes += bytes
-		c.aheadFor[reader] += bytes
 		keys = keys[n:]
+	}
+}
+
+// ownAhead is how much may be read ahead with no loan.
+func (c *Cache) ownAhead() int64 { return c.capacity * 3 / 4 }
+
+func (c *Cache) borrowed() int64 { return max(c.aheadBytes-c.ownAhead(), 0) }
+
+// Expire gives up on readers that have not come for their blocks.
+func (c *Cache) Expire() {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.expire()
+}
+
+func (c *Cache) expire() {
+	for c.ahead.Len() > 0 && time.Since(entryOf(c.ahead.Front()).since) > aheadLifetime {
+		c.touch(entryOf(c.ahead.Front()))
+		c.makeRoom()
 	}
 }
 

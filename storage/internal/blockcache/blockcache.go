@@ -5,9 +5,10 @@
 //   - A block is fetched once, however many wait for it. One who gives up does
 //     not fail the others, and a failure is not cached.
 //   - Blocks held and blocks being fetched together stay within the capacity,
-//     but for a single block that is larger than that.
-//   - Blocks read ahead take at most three quarters of the capacity, in equal
-//     shares among their readers, and outlast blocks that have been read already.
+//     but for a single block that is larger than that, and for a loan.
+//   - Blocks read ahead take at most three quarters of the capacity and the
+//     loan, in equal shares among their readers, and outlast blocks that have
+//     been read already. Nothing else uses the loan, so it ends with the reading.
 package blockcache
 
 import (
@@ -58,6 +59,7 @@ type entry struct {
 type Cache struct {
 	fetch    Fetch
 	capacity int64
+	loan     func() int64
 	pool     *buffer.Pool
 	fetching *semaphore.Weighted // For readers that wait.
 	ctx      context.Context
@@ -76,10 +78,10 @@ type Cache struct {
 	aheadFetchBytes int64
 }
 
-// New returns a cache of capacity bytes.
-func New(capacity int64, fetch Fetch) *Cache {
+// New returns a cache of capacity bytes. Reading ahead may also borrow as many as loan returns.
+func New(capacity int64, loan func() int64, fetch Fetch) *Cache {
 	c := &Cache{
-		fetch: fetch, capacity: capacity, pool: buffer.NewPool(int(capacity / 4)),
+		fetch: fetch, capacity: capacity, loan: loan, pool: buffer.NewPool(int(capacity / 4)),
 		fetching: semaphore.NewWeighted(capacity / 4),
 		entries:  map[Key]*entry{}, aheadFor: map[catalog.StreamID]int64{},
 	}
@@ -100,7 +102,7 @@ func (c *Cache) Get(ctx context.Context, key Key) (buf *buffer.Buffer, wasAhead 
 		release := func() { c.fetching.Release(c.weight(key)) }
 		c.mu.Lock()
 		if c.entries[key] == nil && c.ctx.Err() == nil {
-			c.start([]Key{key}, release)
+			c.start([]Key{key}, 0, release)
 		} else {
 			release()
 		}
@@ -110,8 +112,11 @@ func (c *Cache) Get(ctx context.Context, key Key) (buf *buffer.Buffer, wasAhead 
 		}
 	}
 	wasAhead = e.reader != 0
-	c.touch(e)
 	e.buf.Retain()
+	repays := c.borrowed() > 0
+	if c.touch(e); repays {
+		c.makeRoom()
+	}
 	fetched := e.fetched
 	c.mu.Unlock()
 	if fetched {
@@ -164,7 +169,11 @@ func (c *Cache) Has(key Key) bool {
 
 // Overdrawn reports whether readers hold so many evicted blocks that further
 // ones should take copies.
-func (c *Cache) Overdrawn() bool { return c.pool.InUse() > c.capacity+c.capacity/2 }
+func (c *Cache) Overdrawn() bool {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return c.pool.InUse()-c.borrowed() > c.capacity+c.capacity/2
+}
 
 // Close ends the fetches and drops every block.
 func (c *Cache) Close() {
@@ -193,17 +202,27 @@ func entryOf(element *list.Element) *entry {
 	return e
 }
 
-// start fetches blocks in one request, and then calls done under the lock.
-func (c *Cache) start(keys []Key, done func()) []*entry {
+// makeRoom evicts blocks that have been read, until the rest fit.
+func (c *Cache) makeRoom() {
+	for c.bytes-c.borrowed() > c.capacity && c.recent.Len() > 0 {
+		c.remove(entryOf(c.recent.Front()))
+	}
+}
+
+// start fetches blocks in one request, ahead of a reader if one is named, and
+// then calls done under the lock.
+func (c *Cache) start(keys []Key, reader catalog.StreamID, done func()) {
 	entries, data := make([]*entry, len(keys)), make([][]byte, len(keys))
 	for i, key := range keys {
 		e := &entry{key: key, cost: cost(key), ready: make(chan struct{}), shared: len(keys) > 1}
-		for c.bytes+e.cost > c.capacity && c.recent.Len() > 0 {
-			c.remove(entryOf(c.recent.Front()))
+		if c.bytes += e.cost; reader != 0 {
+			e.reader, e.since, e.element = reader, time.Now(), c.ahead.PushBack(e)
+			c.aheadBytes += e.cost
+			c.aheadFor[reader] += e.cost
 		}
+		c.makeRoom()
 		e.buf = c.pool.Get(int(key.Span.Len))
 		c.entries[key], entries[i], data[i] = e, e, e.buf.B
-		c.bytes += e.cost
 	}
 	c.fetchers.Go(func() {
 		err := c.fetch(c.ctx, keys, data)
@@ -219,7 +238,6 @@ func (c *Cache) start(keys []Key, done func()) []*entry {
 		}
 		done()
 	})
-	return entries
 }
 
 // touch makes e the most recently used block.

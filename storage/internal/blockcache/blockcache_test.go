@@ -30,7 +30,7 @@ func keys(from, count int) (all []Key) {
 }
 
 func counting(t *testing.T, fetches *atomic.Int32, before func() error) *Cache {
-	c := New(capacity, func(_ context.Context, keys []Key, data [][]byte) error {
+	c := New(capacity, noLoan, func(_ context.Context, keys []Key, data [][]byte) error {
 		fetches.Add(1)
 		for i, key := range keys {
 			data[i][0] = byte(key.Span.Sum)
@@ -44,6 +44,8 @@ func counting(t *testing.T, fetches *atomic.Int32, before func() error) *Cache {
 	})
 	return c
 }
+
+func noLoan() int64 { return 0 }
 
 func succeed() error { return nil }
 
@@ -118,7 +120,7 @@ func TestSlowRequestsDoNotPileUp(t *testing.T) {
 
 func TestFaultInOneBlockDoesNotFailItsNeighbour(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		c := New(capacity, func(_ context.Context, keys []Key, data [][]byte) error {
+		c := New(capacity, noLoan, func(_ context.Context, keys []Key, data [][]byte) error {
 			if time.Sleep(time.Second); slices.Contains(keys, key(1)) {
 				return errors.New("damaged")
 			}
@@ -157,4 +159,35 @@ func TestReadAheadIsSharedAndOutlastsOtherBlocks(t *testing.T) {
 			t.Fatalf("after the others left, a reader got %d blocks", third)
 		}
 	})
+}
+
+func TestLoanServesOnlyReadingAheadAndIsRepaid(t *testing.T) {
+	for name, finish := range map[string]func(*Cache){
+		"by reading": func(c *Cache) {
+			for n := range 60 {
+				buf, wasAhead, err := c.Get(context.Background(), key(n))
+				if err != nil || !wasAhead {
+					t.Fatalf("block %d: %v, read ahead: %t", n, err, wasAhead)
+				}
+				buf.Release()
+			}
+		},
+		"when the reader has gone": func(c *Cache) {
+			time.Sleep(2 * aheadLifetime)
+			c.Expire()
+		},
+	} {
+		synctest.Test(t, func(t *testing.T) {
+			c := counting(t, new(atomic.Int32), succeed)
+			c.loan = func() int64 { return 2 * capacity }
+			get(t, c, 100)
+			c.ReadAhead(1, keys(0, 60))
+			if synctest.Wait(); !c.Has(key(59)) || !c.Has(key(100)) || c.Overdrawn() {
+				t.Fatalf("%s: the loan did not hold the blocks", name)
+			}
+			if finish(c); c.pool.InUse() > capacity {
+				t.Errorf("%s: %d bytes are still in use", name, c.pool.InUse())
+			}
+		})
+	}
 }

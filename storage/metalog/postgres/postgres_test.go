@@ -236,3 +236,24 @@ func BenchmarkAppend(b *testing.B) {
 		pgtest.Must(b, db.Append(b.Context(), metalog.NewID(), data))
 	}
 }
+
+func TestHeartbeats(t *testing.T) {
+	url := pgtest.Database(t)
+	a, b := open(t, url), open(t, url)
+	old := metalog.Heartbeat{Node: 2, Epoch: 5, Count: 9, Timeout: time.Second}
+	latest := metalog.Heartbeat{Node: 2, Epoch: 6, Count: 2, Timeout: 4 * time.Second, Stalled: true}
+	for _, beat := range []metalog.Heartbeat{old, {Node: 2, Epoch: 6, Count: 1}, latest} {
+		_, _, err := b.Beat(t.Context(), beat)
+		pgtest.Must(t, err)
+	}
+	for count := range int64(2) {
+		others, now, err := a.Beat(t.Context(), metalog.Heartbeat{Node: 1, Epoch: 5, Count: count})
+		pgtest.Must(t, err)
+		if len(others) != 2 || !slices.Contains(others, old) || !slices.Contains(others, latest) || time.Since(now).Abs() > time.Hour {
+			t.Fatalf("got %+v at %v", others, now)
+		}
+	}
+	if head, err := a.Head(t.Context()); err != nil || head.Last.Index != 0 {
+		t.Errorf("heartbeats reached the log: %+v, %v", head, err)
+	}
+}

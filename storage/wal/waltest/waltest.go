@@ -69,13 +69,14 @@ func identity(node int32, epoch int64) wal.Identity {
 	return wal.Identity{Cluster: cluster, Session: catalog.SessionID{Node: node, Epoch: epoch}}
 }
 
-// payload is what the suite writes as a log's frame. Sizes lie on both sides of a disk block.
+// payload is what the suite writes as a log's frame. Sizes lie on both sides of a disk
+// block, and a probe has none.
 func payload(id wal.Identity, serial uint64) []byte {
 	var seed [32]byte
 	binary.BigEndian.PutUint32(seed[:], uint32(id.Session.Node))
 	binary.BigEndian.PutUint64(seed[4:], uint64(id.Session.Epoch))
 	binary.BigEndian.PutUint64(seed[12:], serial)
-	sizes := []int{100, 1, 4096 - wal.HeaderSize, 4097, 17, 70_000, 300}
+	sizes := []int{100, 1, 4096 - wal.HeaderSize, 4097, 0, 70_000, 300}
 	data := make([]byte, sizes[serial%uint64(len(sizes))])
 	_, _ = rand.NewChaCha8(seed).Read(data) // It cannot fail.
 	return data
