@@ -5,6 +5,7 @@ import (
 	"encoding/binary"
 	"errors"
 	"fmt"
+	"hash/crc32"
 	"io"
 	"iter"
 	"net"
@@ -27,15 +28,20 @@ const (
 	fetchVersion     = 12 // The last that names topics.
 	fetchWaitMs      = 500
 	batchPrefixBytes = 12  // The offset and the length, which the length does not count.
+	checksumEndBytes = 21  // A batch's checksum covers what follows it.
 	responseSlack    = mib // For headers, and a first batch above the limit.
 )
+
+var castagnoli = crc32.MakeTable(crc32.Castagnoli)
 
 // consume uses franz-go's encoder and batch parser, with checksums, but not its client:
 // that allocates every response afresh, which would cost more than the broker's work.
 func (l *load) consume(ctx context.Context) error {
 	group, ctx := errgroup.WithContext(ctx)
 	for i := range int32(readers) {
-		group.Go(func() error { return l.read(ctx, i*partitions/readers, (i+1)*partitions/readers, fetchPartitionBytes) })
+		group.Go(func() error {
+			return l.read(ctx, i*partitions/readers, (i+1)*partitions/readers, fetchPartitionBytes, (*reader).checkRecords)
+		})
 	}
 	return group.Wait()
 }
@@ -64,7 +70,7 @@ func (l *load) consumeWithDefaults(ctx context.Context) error {
 
 // read checks the partitions from first up to end, over one connection. Like a
 // real consumer, it has the next fetch under way while it checks the last.
-func (l *load) read(ctx context.Context, first, end, partitionBytes int32) error {
+func (l *load) read(ctx context.Context, first, end, partitionBytes int32, check func(*reader, *kmsg.FetchResponseTopicPartition) error) error {
 	conn, err := new(net.Dialer).DialContext(ctx, "tcp", l.addr)
 	if err != nil {
 		return err
@@ -93,7 +99,7 @@ func (l *load) read(ctx context.Context, first, end, partitionBytes int32) error
 	group.Go(func() error {
 		for resp := range responses {
 			for partition := range partitionsOf(resp) {
-				if err := r.check(partition); err != nil {
+				if err := check(r, partition); err != nil {
 					return fmt.Errorf("partition %d: %w", partition.Partition, err)
 				}
 			}
@@ -165,13 +171,38 @@ func (r *reader) fetch(first, end int32) (*kmsg.FetchResponse, error) {
 
 // advance moves past the whole batches of a response, by their headers alone.
 func (r *reader) advance(resp *kmsg.FetchResponseTopicPartition) {
-	var batch kmsg.RecordBatch
-	for data := resp.RecordBatches; batch.ReadFrom(data) == nil; data = data[batchPrefixBytes+int(batch.Length):] {
+	for batch := range batchesOf(resp) {
 		r.wanted[resp.Partition] = batch.FirstOffset + int64(batch.LastOffsetDelta) + 1
 	}
 }
 
-func (r *reader) check(resp *kmsg.FetchResponseTopicPartition) error {
+// batchesOf yields each whole batch, and its bytes.
+func batchesOf(resp *kmsg.FetchResponseTopicPartition) iter.Seq2[*kmsg.RecordBatch, []byte] {
+	return func(yield func(*kmsg.RecordBatch, []byte) bool) {
+		var batch kmsg.RecordBatch
+		for data := resp.RecordBatches; batch.ReadFrom(data) == nil; {
+			size := batchPrefixBytes + int(batch.Length)
+			if !yield(&batch, data[:size]) {
+				return
+			}
+			data = data[size:]
+		}
+	}
+}
+
+// checkBatches holds every byte to the checksum that the producer gave it, and decodes no record.
+func (r *reader) checkBatches(resp *kmsg.FetchResponseTopicPartition) error {
+	next := &r.next[resp.Partition]
+	for batch, data := range batchesOf(resp) {
+		if batch.FirstOffset != *next || crc32.Checksum(data[checksumEndBytes:], castagnoli) != uint32(batch.CRC) {
+			return fmt.Errorf("the batch at offset %d is damaged, or came in place of offset %d", batch.FirstOffset, *next)
+		}
+		*next += int64(batch.NumRecords)
+	}
+	return kerr.ErrorForCode(resp.ErrorCode)
+}
+
+func (r *reader) checkRecords(resp *kmsg.FetchResponseTopicPartition) error {
 	next := &r.next[resp.Partition]
 	opts := kgo.ProcessFetchPartitionOpts{Topic: r.topic, Partition: resp.Partition, Offset: *next, Pools: []kgo.Pool{&r.records}}
 	parsed, _ := kgo.ProcessFetchPartition(opts, resp, kgo.DefaultDecompressor(), nil)

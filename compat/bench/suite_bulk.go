@@ -14,7 +14,6 @@ const (
 	goalShareOfGETs  = 0.5
 	// sustainedBytes is several flushes, and well over what the WAL cache can absorb.
 	sustainedBytes = 512 * mib
-	wideBlockCache = "256MiB"
 )
 
 // bulk holds one partition on the S3 WAL against the server's own rates.
@@ -31,7 +30,7 @@ func (r *rig) bulk(ctx context.Context, s *sheet) error {
 	readLimit := atLeast(goalShareOfGETs*get, "half of bare GETs")
 	s.note("The tuned client has batches and max.message.bytes of %d, a buffer of %s and no compression. Both are idempotent, with acks=all.",
 		tunedBatchBytes, byteSize(tunedBufferBytes))
-	s.note("The lean reader is the local suite's, on one connection, fetching as much as a tuned batch. With --block-cache-size %s the node reads up to 154 MiB ahead, where the bare GETs have 256 MiB in flight.", wideBlockCache)
+	s.note("The node has default flags. The lean reader has one connection, fetches as much as a tuned batch, and checks each batch's offsets and checksum. The default consumer checks every record.")
 	size := int64(r.s3Size)
 	tuned, err := r.writeAndReadCold(ctx, onS3WAL, tunedProducer, size)
 	if err != nil {
@@ -50,14 +49,14 @@ func (r *rig) bulk(ctx context.Context, s *sheet) error {
 }
 
 // bulkRun is one load written, and read cold twice.
-type bulkRun struct{ produced, readWithDefaults, readWide s3Phase }
+type bulkRun struct{ produced, readWithDefaults, readLean s3Phase }
 
 func (b bulkRun) report(s *sheet, producer string, readLimit limit) {
-	s.judge("  cold read, default cache and consumer", b.readWithDefaults.rate(), mibPerSecond, readLimit)
-	s.judge("  cold read, wide cache and lean reader", b.readWide.rate(), mibPerSecond, readLimit)
+	s.judge("  cold read, lean reader", b.readLean.rate(), mibPerSecond, readLimit)
+	s.add("  cold read, default consumer", b.readWithDefaults.rate(), mibPerSecond)
 	s.note("produce, %s:\t%s", producer, b.produced)
-	s.note("  cold read, defaults:\t%s", b.readWithDefaults)
-	s.note("  cold read, wide:\t%s", b.readWide)
+	s.note("  cold read, lean reader:\t%s", b.readLean)
+	s.note("  cold read, default consumer:\t%s", b.readWithDefaults)
 }
 
 // s3Phase is the cost of moving a load in one direction, through a node on S3.
@@ -92,10 +91,12 @@ func (r *rig) writeAndReadCold(ctx context.Context, s setup, producer producerSe
 		if run.readWithDefaults, err = r.timeS3Phase(ctx, n, size, l.consumeWithDefaults); err != nil {
 			return fmt.Errorf("consume: %w", err)
 		}
-		if err := n.restart(ctx, "--block-cache-size", wideBlockCache); err != nil {
+		if err := n.restart(ctx); err != nil {
 			return err
 		}
-		run.readWide, err = r.timeS3Phase(ctx, n, size, func(ctx context.Context) error { return l.read(ctx, 0, 1, tunedBatchBytes) })
+		run.readLean, err = r.timeS3Phase(ctx, n, size, func(ctx context.Context) error {
+			return l.read(ctx, 0, 1, tunedBatchBytes, (*reader).checkBatches)
+		})
 		return err
 	})
 	return run, err

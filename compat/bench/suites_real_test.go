@@ -29,7 +29,7 @@ func TestASmallRunOnS3(t *testing.T) {
 		t.Fatalf("%v\n%s", err, &out)
 	}
 	for _, row := range []string{
-		`cold read, defaults: .* GET data [1-9]`, `cold read, wide: .* GET data [1-9]`, `append to an idle node, median +\d`, `Postgres WAL, append, median +\d`,
+		`cold read, default consumer: .* GET data [1-9]`, `cold read, lean reader: .* GET data [1-9]`, `append to an idle node, median +\d`, `Postgres WAL, append, median +\d`,
 		`file WAL, produce .* \d+ MiB/s`, `The trickle.*: PUT wal [1-9]`, `objects in the bucket, second third +[1-9]`,
 	} {
 		if !regexp.MustCompile(row).MatchString(out.String()) {
