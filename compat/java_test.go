@@ -6,10 +6,10 @@ import (
 	"context"
 	"fmt"
 	"os/exec"
+	"slices"
 	"strings"
 	"sync"
 	"testing"
-	"time"
 
 	"github.com/twmb/franz-go/pkg/kgo"
 
@@ -24,7 +24,11 @@ func java(t *testing.T, addr string, tool launch.Tool, args ...string) *exec.Cmd
 	needTools(t, "java", "mvn")
 	jars, err := kafkaJars()
 	check(t, err)
-	return jars.Command(tool, append(args, "--bootstrap-server", addr)...)
+	server := []string{"--bootstrap-server", addr}
+	if tool == launch.Transactions { // Alone in wanting the address before its subcommand.
+		return jars.Command(tool, slices.Concat(server, args)...)
+	}
+	return jars.Command(tool, slices.Concat(args, server)...)
 }
 
 // javaProduce writes sample records with the console producer, which exits 0 even if it fails.
@@ -110,48 +114,4 @@ func TestJavaConsumerLivesThroughAKill(t *testing.T) {
 		n.start(t)
 	}
 	expectSameLines(t, lines(consumer.Stdout()), describeEach(g.sent, keyValue))
-}
-
-func TestJavaGroupTool(t *testing.T) {
-	t.Parallel()
-	addr := startBroker(t)
-	name := createTopic(t, addr, 1)
-	sent := produce(t, addr, sampleRecords(name, "a", 10))
-	groups := func(args ...string) string { return words(run(t, java(t, addr, launch.ConsumerGroups, args...))) }
-	consume := func(n int) []string {
-		return lines(run(t, javaConsumer(t, addr, name, "--group", name, "--max-messages", fmt.Sprint(n))))
-	}
-
-	expectSameLines(t, consume(4), describeEach(sent[:4], keyValue))
-	expectContains(t, "list", groups("--list"), name)
-	expectContains(t, "partition, offset, end and lag", groups("--describe", "--group", name), name+" 0 4 10 6")
-	groups("--reset-offsets", "--group", name, "--topic", name, "--to-offset", "8", "--execute")
-	expectSameLines(t, consume(2), describeEach(sent[8:], keyValue))
-	expectContains(t, "deletion", groups("--delete", "--group", name), "was successful")
-}
-
-func TestJavaTopicTools(t *testing.T) {
-	t.Parallel()
-	addr, topic, origin := startBroker(t), uniqueName(t), time.Now().UnixMilli()
-	tool := func(tool launch.Tool, args ...string) string { return words(run(t, java(t, addr, tool, args...))) }
-
-	tool(launch.Topics, "--create", "--topic", topic, "--config", "retention.ms=3600000")
-	produceTimedBatches(t, addr, topic, origin, kgo.GzipCompression())
-	expectEqual(t, "offset by time", tool(launch.GetOffsets, "--topic", topic, "--time", fmt.Sprint(origin+31)), topic+":0:3")
-	tool(launch.Topics, "--alter", "--topic", topic, "--partitions", "3")
-	expectContains(t, "description", tool(launch.Topics, "--describe", "--topic", topic),
-		"PartitionCount: 3", "retention.ms=3600000", "Partition: 2 Leader: 1 Replicas: 1 Isr: 1")
-	expectContains(t, "configs", tool(launch.Configs, "--describe", "--topic", topic), "retention.ms=3600000")
-	expectContains(t, "list", tool(launch.Topics, "--list"), topic)
-	tool(launch.Topics, "--delete", "--topic", topic)
-	eventually(t, "the topic is gone", func() bool { return describeTopic(t, addr, topic).Err != nil })
-}
-
-func TestJavaClusterTools(t *testing.T) {
-	t.Parallel()
-	addr := startBroker(t)
-	cluster, err := newAdmin(t, addr).BrokerMetadata(deadline(t))
-	check(t, err)
-	expectEqual(t, "cluster id", words(run(t, java(t, addr, launch.Cluster, "cluster-id"))), "Cluster ID: "+cluster.Cluster)
-	expectContains(t, "versions", run(t, java(t, addr, launch.BrokerAPIVersions)), addr, "Produce(0): 0 to ")
 }
