@@ -3,6 +3,7 @@ package httpview
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"maps"
 	"net/http"
@@ -21,6 +22,8 @@ const (
 	groupsPath = "/_sys/groups"
 	// groupsTimeout leaves that node time to give up on the owners that it asks.
 	groupsTimeout = 3 * surveyTimeout
+	// groupsAtOnce are looked at side by side, so that they share their waits for the database.
+	groupsAtOnce = 16
 )
 
 // groupView has a null lag, and says why, if the end of a partition is not known.
@@ -116,20 +119,26 @@ func (a *admin) localGroups(ctx context.Context, question groupsQuestion) ([]gro
 	if err != nil {
 		return nil, err
 	}
+	rest := slices.DeleteFunc(summaries, func(g groups.Summary) bool {
+		return question.After != "" && g.ID <= question.After || !strings.HasPrefix(g.ID, question.Prefix)
+	})
 	views, owners := []groupView{}, a.router.newSurvey()
-	for _, summary := range summaries {
-		if len(views) >= question.Limit {
-			break
+	for len(rest) > 0 && len(views) < question.Limit {
+		count := min(len(rest), question.Limit-len(views), groupsAtOnce)
+		some, errs := make([]groupView, count), make([]error, count)
+		var viewing sync.WaitGroup
+		for i, g := range rest[:count] {
+			viewing.Go(func() { some[i], errs[i] = a.viewGroup(ctx, owners, g.ID) })
 		}
-		if summary.ID <= question.After && question.After != "" || !strings.HasPrefix(summary.ID, question.Prefix) {
-			continue
+		viewing.Wait()
+		for i, err := range errs {
+			if err == nil {
+				views = append(views, some[i])
+			} else if !errors.Is(err, groups.ErrNoGroup) {
+				return nil, err
+			}
 		}
-		switch view, err := a.viewGroup(ctx, owners, summary.ID); {
-		case err == nil:
-			views = append(views, view)
-		case !isAny(err, groups.ErrNoGroup):
-			return nil, err
-		}
+		rest = rest[count:]
 	}
 	return views, nil
 }

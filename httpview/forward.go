@@ -61,7 +61,9 @@ func (r *router) forward(c call, peer state.Node, body *requestBody, live time.D
 		defer context.AfterFunc(r.stopping, func() { cancel(errors.New("this node is stopping")) })()
 	}
 
-	resp, err := r.deliver(ctx, c.Request(), peer, data)
+	lent := &lentBody{rest: data}
+	defer lent.takeBack()
+	resp, err := r.deliver(ctx, c.Request(), peer, lent)
 	if err != nil {
 		return err
 	}
@@ -79,7 +81,7 @@ func (r *router) forward(c call, peer state.Node, body *requestBody, live time.D
 
 // deliver returns a misdirectedError only if peer cannot have acted on the
 // request, or if acting on it twice does no harm.
-func (r *router) deliver(ctx context.Context, original *http.Request, peer state.Node, data []byte) (*http.Response, error) {
+func (r *router) deliver(ctx context.Context, original *http.Request, peer state.Node, body *lentBody) (*http.Response, error) {
 	var connected atomic.Bool
 	ctx = httptrace.WithClientTrace(ctx, &httptrace.ClientTrace{GotConn: func(httptrace.GotConnInfo) { connected.Store(true) }})
 	req, err := r.newRequest(ctx, peer, original.Method, original.URL.EscapedPath(), nil)
@@ -88,16 +90,14 @@ func (r *router) deliver(ctx context.Context, original *http.Request, peer state
 	}
 	req.URL.RawQuery = original.URL.RawQuery
 	copyHeaders(req.Header, original.Header)
-	body := &lentBody{rest: data}
-	if len(data) > 0 {
-		req.Body, req.ContentLength = io.NopCloser(body), int64(len(data))
+	if size := len(body.rest); size > 0 {
+		req.Body, req.ContentLength = io.NopCloser(body), int64(size)
 	}
 	resp, err := r.transport.RoundTrip(req)
-	sentWhole := body.takeBack()
-	switch {
-	case err == nil:
+	if err == nil {
 		return resp, nil
-	case !isRead(req.Method) && connected.Load() && sentWhole:
+	}
+	if sentWhole := body.takeBack(); sentWhole && connected.Load() && !isRead(req.Method) {
 		return nil, fmt.Errorf("%w: the owner, node %d, did not answer: %w", storage.ErrUnknownOutcome, peer.ID, err)
 	}
 	failure := unavailable("the owner, node %d, cannot be reached: %v", peer.ID, err)

@@ -42,7 +42,7 @@ func readPage(ctx context.Context, memory *budget, partition broker.Partition, r
 		if err != nil {
 			return nil, err
 		}
-		if start = bounds.End; req.seq == seqStart {
+		if start = bounds.Stable; req.seq == seqStart {
 			start = bounds.Start
 		}
 	}
@@ -70,7 +70,7 @@ func (p *page) isFull() bool { return p.refusedBytes > 0 || int64(p.Count()) == 
 
 func (p *page) fill(ctx context.Context, partition broker.Partition) error {
 	var stored storage.Records
-	limit := storage.ReadLimit{MaxBytes: p.req.maxBytes, AtLeastOne: true}
+	limit := storage.ReadLimit{MaxBytes: p.req.maxBytes, AtLeastOne: true, Committed: true}
 	for scanned, first := 0, true; first || (p.next < p.end && !p.isFull() && scanned < maxScanBytes); first = false {
 		from := p.next
 		bounds, err := partition.Read(ctx, from, limit, &stored)
@@ -83,7 +83,7 @@ func (p *page) fill(ctx context.Context, partition broker.Partition) error {
 			return &outOfRangeError{bounds}
 		}
 		if first {
-			p.end = bounds.End
+			p.end = bounds.Stable
 		}
 		if err != nil || p.next == from {
 			return err
@@ -93,7 +93,7 @@ func (p *page) fill(ctx context.Context, partition broker.Partition) error {
 }
 
 func (p *page) addBatches(stored *storage.Records) error {
-	hidden := batch.Batch.IsControl
+	hidden := stored.Hidden()
 	for b, err := range batch.All(stored.Slices...) {
 		if err != nil {
 			return fmt.Errorf("after seq %d: %w", p.next, err)

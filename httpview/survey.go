@@ -183,9 +183,11 @@ func (s *survey) askOwner(ctx context.Context, owner int32, refs []partitionRef)
 	if err == nil && len(answers) != len(refs) {
 		err = unavailable("the owner, node %d, gave %d answers to %d questions", owner, len(answers), len(refs))
 	}
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	s.failed[owner] = err
+	if err != nil {
+		s.mu.Lock()
+		defer s.mu.Unlock()
+		s.failed[owner] = err
+	}
 	return answers, err
 }
 
@@ -198,7 +200,7 @@ func (p *peers) localPosition(ctx context.Context, ref partitionRef, timeMs *int
 	if err != nil {
 		return unknownPosition(err)
 	}
-	found := position{Start: bounds.Start, End: bounds.End, Stable: bounds.End}
+	found := position{Start: bounds.Start, End: bounds.End, Stable: bounds.Stable}
 	if timeMs != nil {
 		at, err := partition.OffsetForTime(ctx, *timeMs)
 		if err != nil {
