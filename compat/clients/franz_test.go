@@ -69,6 +69,7 @@ var franzBinary = sync.OnceValues(func() (string, error) {
 })
 
 func TestFranzGoPassesItsOwnTests(t *testing.T) {
+	t.Parallel()
 	binary, err := franzBinary()
 	check(t, err)
 	onEachCluster(t, func(t *testing.T, c *cluster) {

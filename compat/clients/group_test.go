@@ -72,7 +72,12 @@ func (g *group) join(t *testing.T, consumer program) *launch.Process {
 
 func (g *group) expectCaughtUp(t *testing.T) {
 	t.Helper()
-	var printed string
+	expectSameLines(t, "printed records", g.awaitCaughtUp(t), asLines(g.sent))
+}
+
+// awaitCaughtUp returns what the members have printed, once all that was sent is printed and committed.
+func (g *group) awaitCaughtUp(t *testing.T) (printed string) {
+	t.Helper()
 	eventually(t, fmt.Sprintf("%d records are printed and committed", len(g.sent)), func() bool {
 		if newest := g.started[len(g.started)-1]; !newest.Running() {
 			t.Fatal("a member ended by itself")
@@ -81,9 +86,9 @@ func (g *group) expectCaughtUp(t *testing.T) {
 		for _, member := range g.started {
 			printed += member.Stdout()
 		}
-		return strings.Count(printed, "\n") >= len(g.sent) && maps.Equal(g.topic.committed(t, g.name), after(g.sent))
+		return strings.Count(distinct(printed), "\n") >= len(g.sent) && maps.Equal(g.topic.committed(t, g.name), after(g.sent))
 	})
-	expectSameLines(t, "printed records", printed, asLines(g.sent))
+	return printed
 }
 
 // awaitMembers waits until the group has settled with n members, who hold equal shares of the topic.

@@ -57,7 +57,10 @@ func onEachCluster(t *testing.T, test func(*testing.T, *cluster)) {
 	check(t, err)
 	var both subtests
 	both.start(t, "one-node", func(t *testing.T) { test(t, startNode(t, binary)) })
-	both.start(t, "three-nodes", func(t *testing.T) { test(t, startThreeNodes(t, binary)) })
+	both.start(t, "three-nodes", func(t *testing.T) {
+		// No node fails here, so none may be taken for dead because the machine is busy.
+		test(t, &cluster{startThreeNodes(t, binary, "--node-timeout-sec=60").KafkaAddrs()})
+	})
 	both.Wait()
 }
 
@@ -77,25 +80,22 @@ func startNode(t *testing.T, binary string) *cluster {
 	return &cluster{[]string{node.KafkaAddr}}
 }
 
-func startThreeNodes(t *testing.T, binary string) *cluster {
+func startThreeNodes(t *testing.T, binary string, flags ...string) *launch.PicoCluster {
 	t.Helper()
-	// No node fails here, so none may be taken for dead because the machine is busy.
-	config := launch.ClusterConfig{Binary: binary, Dir: t.TempDir(), Flags: []string{"--node-timeout-sec=60"}}
-	nodes, err := launch.StartCluster(deadline(t), config, 3)
+	nodes, err := launch.StartCluster(deadline(t), launch.ClusterConfig{Binary: binary, Dir: t.TempDir(), Flags: flags}, 3)
 	need(t, err)
 	t.Cleanup(func() {
 		defer nodes.Close()
 		expectCleanStop(t, nodes.Nodes...)
 	})
-	c := &cluster{nodes.KafkaAddrs()}
-	for _, addr := range c.seeds {
+	for _, addr := range nodes.KafkaAddrs() {
 		admin := (&cluster{[]string{addr}}).admin(t)
 		eventually(t, addr+" knows all three nodes", func() bool {
 			brokers, err := admin.ListBrokers(t.Context())
 			return err == nil && len(brokers) == 3
 		})
 	}
-	return c
+	return nodes
 }
 
 // expectCleanStop wants nodes that are still running, have logged no panic, and exit 0 on SIGTERM.

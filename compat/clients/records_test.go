@@ -31,7 +31,11 @@ func (o offsets) sum() (total int) {
 // client returns a franz-go client, with which the tests prepare and check what drivers do.
 func (c *cluster) client(t *testing.T, opts ...kgo.Opt) *kgo.Client {
 	t.Helper()
-	client, err := kgo.NewClient(append(opts, kgo.SeedBrokers(c.seeds...), kgo.MetadataMinAge(100*time.Millisecond))...)
+	client, err := kgo.NewClient(append(opts, 
+		kgo.SeedBrokers(c.seeds...),
+		kgo.MetadataMinAge(100*time.Millisecond),
+		kgo.MetadataMaxAge(2*time.Second), // Admin requests go to a dead coordinator until metadata no longer lists it.
+	)...)
 	check(t, err)
 	t.Cleanup(client.Close)
 	return client
@@ -174,6 +178,11 @@ func asLines(records []*kgo.Record) string {
 		fmt.Fprintf(&lines, "%s=%s\n", r.Key, r.Value)
 	}
 	return lines.String()
+}
+
+// distinct drops the lines that are repeated.
+func distinct(text string) string {
+	return strings.Join(slices.Compact(slices.Sorted(strings.Lines(text))), "")
 }
 
 // expectSameLines compares two texts whose lines may come in any order.

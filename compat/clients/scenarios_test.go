@@ -14,6 +14,7 @@ import (
 )
 
 func TestClients(t *testing.T) {
+	t.Parallel()
 	onEachCluster(t, func(t *testing.T, c *cluster) {
 		var all subtests
 		for _, client := range clients {

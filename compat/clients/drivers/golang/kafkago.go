@@ -33,14 +33,13 @@ func (d kafkaGoDriver) produce(ctx context.Context, topic string, records []reco
 
 func (d kafkaGoDriver) consume(ctx context.Context, topic, group string, each func(record)) error {
 	reader := kafka.NewReader(kafka.ReaderConfig{Brokers: []string{d.addr}, Topic: topic, GroupID: group, ErrorLogger: log.Default()})
-	for {
-		message, err := reader.ReadMessage(ctx)
-		if ctx.Err() != nil {
-			return reader.Close()
-		}
+	repeat(ctx, func() error {
+		message, err := reader.FetchMessage(ctx)
 		if err != nil {
 			return err
 		}
 		each(record{message.Key, message.Value})
-	}
+		return reader.CommitMessages(ctx, message)
+	})
+	return reader.Close()
 }

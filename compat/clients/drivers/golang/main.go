@@ -16,7 +16,10 @@ import (
 	"strconv"
 	"strings"
 	"syscall"
+	"time"
 )
+
+const retryPause = 250 * time.Millisecond
 
 type record struct{ key, value []byte }
 
@@ -82,6 +85,16 @@ func perform(ctx context.Context, d driver, verb string, args []string) error {
 		return c.copy(ctx, copyJob{source: args[0], target: args[1], group: args[2], count: count, outcomes: args[4:]})
 	default:
 		return fmt.Errorf("unknown command: %s %q", verb, args)
+	}
+}
+
+// repeat takes steps until ctx ends. Both clients leave it to their caller to go on after a node has failed.
+func repeat(ctx context.Context, step func() error) {
+	for ctx.Err() == nil {
+		if err := step(); err != nil && ctx.Err() == nil {
+			log.Print(err)
+			time.Sleep(retryPause)
+		}
 	}
 }
 

@@ -61,10 +61,8 @@ func (d saramaDriver) join(ctx context.Context, config *sarama.Config, topic, gr
 	if err != nil {
 		return err
 	}
-	for err == nil && ctx.Err() == nil {
-		err = member.Consume(ctx, []string{topic}, handler) // Returns at each rebalance.
-	}
-	return errors.Join(err, member.Close())
+	repeat(ctx, func() error { return member.Consume(ctx, []string{topic}, handler) }) // It returns at each rebalance.
+	return member.Close()
 }
 
 // messageHandler is called from one goroutine for each partition.

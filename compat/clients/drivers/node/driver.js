@@ -31,7 +31,7 @@ async function produce(topic) {
 // join runs a consumer, which reads committed records by default.
 async function join(topic, groupId, options) {
   const consumer = kafka.consumer({ groupId })
-  consumer.on(consumer.events.CRASH, ({ payload }) => fail(payload.error))
+  consumer.on(consumer.events.CRASH, ({ payload }) => payload.restart || fail(payload.error))
   await consumer.connect()
   await consumer.subscribe({ topics: [topic], fromBeginning: true })
   await consumer.run(options)
