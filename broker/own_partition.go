@@ -14,7 +14,7 @@ var (
 )
 
 // OwnPartition is Locate for a partition that this node must own, and at the
-// client's leader epoch unless that is negative. With storage.ErrNotOwner and the
+// client's leader epoch unless that is -1. With storage.ErrNotOwner and the
 // errors of the epoch, it returns the partition too, whose Leader says where to go.
 func (b *Broker) OwnPartition(ctx context.Context, t *Topic, index, epoch int32) (Partition, error) {
 	p, err := b.Locate(ctx, t, index)
@@ -35,7 +35,7 @@ func (p Partition) checkLeader(clientEpoch int32) error {
 		return storage.ErrNotOwner
 	case clientEpoch > epoch:
 		return ErrFutureEpoch
-	case clientEpoch >= 0 && clientEpoch < epoch:
+	case clientEpoch != -1 && clientEpoch < epoch:
 		return ErrPastEpoch
 	default:
 		return nil

@@ -32,7 +32,7 @@ type TopicSpec struct {
 }
 
 // CreateTopic creates a topic. With ValidateOnly it returns what the topic
-// would be, but with no id and no partitions.
+// would be, but with no partitions and an id that is not kept.
 func (b *Broker) CreateTopic(ctx context.Context, spec TopicSpec) (*Topic, error) {
 	if err := CheckTopicName(spec.Name); err != nil {
 		return nil, err
@@ -52,6 +52,7 @@ func (b *Broker) CreateTopic(ctx context.Context, spec TopicSpec) (*Topic, error
 		return nil, err
 	}
 	if spec.ValidateOnly {
+		cmd.Topic.ID = newTopicID()
 		return &cmd.Topic, nil
 	}
 	return b.create(ctx, cmd)

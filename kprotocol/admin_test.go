@@ -60,6 +60,7 @@ func TestMetadataSelection(t *testing.T) {
 		{"empty is none", &kmsg.MetadataRequest{Version: 1, Topics: []kmsg.MetadataRequestTopic{}}, ""},
 		{"by id", byID(12, nil, topic.ID), "t:0"},
 		{"by id with an empty name", byID(12, new(""), topic.ID), "t:0"},
+		{"an id and a name", &kmsg.MetadataRequest{Version: 12, Topics: []kmsg.MetadataRequestTopic{{Topic: new("x")}, {TopicID: topic.ID}}}, "t:0"},
 		{"unknown id", byID(12, nil, [16]byte{1}), "null:100"},
 		{"id before v12", byID(11, nil, topic.ID), ":42"},
 		{"neither name nor id", byID(12, nil, [16]byte{}), "null:42"},
@@ -128,7 +129,12 @@ func TestListOffsets(t *testing.T) {
 		return call[*kmsg.ListOffsetsResponse](c, req).Topics[0].Partitions[0]
 	}
 	wantSame(t, "v0", fmt.Sprint(first(listOffsetsRequest(0, "t", latestOffset)).OldStyleOffsets), "[6]")
-	wantCode(t, first(listOffsetsRequest(9, "t", latestOffset, earliestOffset)).ErrorCode, kerr.InvalidRequest)
+	repeated := call[*kmsg.ListOffsetsResponse](c, listOffsetsRequest(9, "t", latestOffset, earliestOffset)).Topics[0].Partitions
+	wantSame(t, "answers to a repeated partition", len(repeated), 1)
+	wantCode(t, repeated[0].ErrorCode, kerr.InvalidRequest)
+	negative := listOffsetsRequest(9, "t", latestOffset)
+	negative.Topics[0].Partitions[0].CurrentLeaderEpoch = -2
+	wantCode(t, first(negative).ErrorCode, kerr.FencedLeaderEpoch)
 	wantCode(t, first(listOffsetsRequest(9, "absent", latestOffset)).ErrorCode, kerr.UnknownTopicOrPartition)
 }
 
@@ -294,6 +300,7 @@ func TestDeleteTopics(t *testing.T) {
 		{"neither name nor id", v6(topic{}), 3, kerr.InvalidRequest},
 		{"both", v6(topic{Topic: &a.Name, TopicID: a.ID}), 3, kerr.InvalidRequest},
 		{"twice", v6(topic{TopicID: a.ID}, topic{TopicID: a.ID}), 3, kerr.InvalidRequest},
+		{"by name and by id", v6(topic{Topic: &a.Name}, topic{TopicID: a.ID}), 3, kerr.InvalidRequest},
 		{"by id", v6(topic{TopicID: a.ID}), 2, nil},
 		{"stale id", v6(topic{TopicID: a.ID}), 2, kerr.UnknownTopicID},
 		{"by name", v6(topic{Topic: &b.Name}), 1, nil},
@@ -301,7 +308,9 @@ func TestDeleteTopics(t *testing.T) {
 		{"v0", kmsg.DeleteTopicsRequest{TopicNames: []string{"c"}}, 0, nil},
 	} {
 		t.Run(tc.name, func(t *testing.T) {
-			wantCode(t, call[*kmsg.DeleteTopicsResponse](s.dial(t), &tc.req).Topics[0].ErrorCode, tc.want)
+			results := call[*kmsg.DeleteTopicsResponse](s.dial(t), &tc.req).Topics
+			wantSame(t, "results", len(results), 1)
+			wantCode(t, results[0].ErrorCode, tc.want)
 			wantSame(t, "topics left", len(s.broker.KafkaTopics()), tc.left)
 		})
 	}
@@ -323,6 +332,7 @@ func TestDescribeConfigsGivesSourcesAndSynonyms(t *testing.T) {
 		resource, config, want string
 	}{
 		{topic, "t", "cleanup.policy", "compact 1 LIST, cleanup.policy=compact 1, log.cleanup.policy=delete 5"},
+		{topic, "t", "retention.ms", "604800000 5 LONG"},
 		{topic, "t", "max.message.bytes", "1048588 5 INT, message.max.bytes=1048588 5"},
 		{node, id, "message.max.bytes", "1048588 5 INT, message.max.bytes=1048588 5"},
 		{node, id, "delete.topic.enable", "true 5 BOOLEAN, delete.topic.enable=true 5"},

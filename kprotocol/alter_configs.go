@@ -1,11 +1,13 @@
 package kprotocol
 
 import (
+	"cmp"
 	"context"
 
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"github.com/picokafka/picokafka/broker"
 	"github.com/picokafka/picokafka/broker/topicconfig"
 )
 
@@ -54,7 +56,13 @@ func (h *handler) incrementalAlterConfigs(ctx context.Context, req *kmsg.Increme
 		asked[i] = alteration{configResource{from.ResourceType, from.ResourceName}, from.Configs}
 	}
 	resp := req.ResponseKind().(*kmsg.IncrementalAlterConfigsResponse)
-	resp.Resources = h.alterAll(ctx, asked, (*topicconfig.Config).With, req.ValidateOnly)
+	results := map[configResource]altered{}
+	for _, result := range h.alterAll(ctx, asked, (*topicconfig.Config).With, req.ValidateOnly) {
+		results[configResource{result.ResourceType, result.ResourceName}] = result
+	}
+	for _, mentioned := range asked {
+		resp.Resources = append(resp.Resources, results[mentioned.configResource])
+	}
 	return resp
 }
 
@@ -93,12 +101,21 @@ func (h *handler) alterTopic(ctx context.Context, asked alteration, edit configE
 	if err != nil {
 		return err
 	}
-	topic, err := h.broker.ReadableTopic(ctx, asked.name)
-	if err != nil {
-		return blameName(asked.name, err)
-	}
 	change := func(present *topicconfig.Config) (map[string]string, error) { return edit(present, changes) }
-	return h.broker.AlterTopic(ctx, topic, change, validateOnly)
+	topic, err := h.broker.ReadableTopic(ctx, asked.name)
+	switch {
+	case err == nil:
+		return h.broker.AlterTopic(ctx, topic, change, validateOnly)
+	case isGone(err):
+		// As in Kafka, a bad name is told first, then a bad value, then the missing topic.
+		overrides, invalid := change(nil)
+		if invalid == nil {
+			_, invalid = topicconfig.Parse(overrides)
+		}
+		return cmp.Or(broker.CheckTopicName(asked.name), invalid, err)
+	default:
+		return err
+	}
 }
 
 func configChanges(configs []askedConfig) ([]topicconfig.Change, error) {

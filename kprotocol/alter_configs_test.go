@@ -92,6 +92,7 @@ func TestAlterConfigsRefusals(t *testing.T) {
 		{resources{onTopic("t", good, good)}, kerr.InvalidRequest, `"flush.ms" more than once`},
 		{resources{onTopic("t", good), onTopic("t")}, kerr.InvalidRequest, "topic more than once"},
 		{resources{onTopic("missing", good)}, kerr.UnknownTopicOrPartition, "topic"},
+		{resources{onTopic("missing", set("retention.ms", "x"))}, kerr.InvalidConfig, "retention.ms must be"},
 		{resources{onTopic("a b", good)}, kerr.InvalidTopicException, "name"},
 		{resources{onTopic("", good)}, kerr.InvalidRequest, "name a topic"},
 		{resources{{ResourceType: kmsg.ConfigResourceTypeBroker, ResourceName: "1"}}, kerr.InvalidRequest, "read-only"},

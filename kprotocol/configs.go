@@ -32,6 +32,10 @@ const (
 // overrides, and is never changed.
 var defaultTopicConfigs = describeTopicConfig(nil)
 
+// unsetSynonyms have no value on a Kafka with default settings, which therefore
+// leaves them out of a topic's description.
+var unsetSynonyms = []string{"log.flush.interval.ms", "log.retention.ms", "log.roll.jitter.ms", "log.roll.ms"}
+
 var errManyConfigs = refuse(kerr.InvalidRequest, "the response is full: ask for fewer resources at a time")
 
 // describeConfigs (key 32) knows topics and this broker.
@@ -134,7 +138,7 @@ func describeTopicConfig(config *topicconfig.Config) []configEntry {
 		if from.Overridden {
 			setSource(&entry, kmsg.ConfigSourceDynamicTopicConfig)
 		}
-		if from.BrokerSynonym != "" {
+		if from.BrokerSynonym != "" && !slices.Contains(unsetSynonyms, from.BrokerSynonym) {
 			addDefault(&entry, from.BrokerSynonym, from.Default)
 		}
 		entries = append(entries, entry)

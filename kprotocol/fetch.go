@@ -30,7 +30,8 @@ type fetch struct {
 	sessionID int32
 	// partitions are those to read, and in the end those to answer for.
 	partitions []fetchPartition
-	unasked    reservation // Covers the partitions that a session adds to the request's.
+	places     map[partitionRef]int // For takeAsked, and otherwise empty.
+	unasked    reservation          // Covers the partitions that a session adds to the request's.
 	records    storage.Records
 	reserved   reservation // Covers records.
 	hints      leaderHints
@@ -57,7 +58,7 @@ type fetchPartition struct {
 	bytes                int
 }
 
-var fetches = sync.Pool{New: func() any { return new(fetch) }}
+var fetches = sync.Pool{New: func() any { return &fetch{places: map[partitionRef]int{}} }}
 
 // serveFetch (key 1). The end of ctx ends only the wait for records, not their reading.
 func serveFetch(ctx context.Context, c *conn, req *request) error {
@@ -98,7 +99,7 @@ func askedPositions(req *kmsg.FetchRequest) iter.Seq[fetchPosition] {
 			for j := range from.Partitions {
 				asked := &from.Partitions[j]
 				ref := partitionRef{topic, asked.Partition}
-				if !yield(fetchPosition{ref, asked.FetchOffset, max(0, int(asked.PartitionMaxBytes)), asked.CurrentLeaderEpoch}) {
+				if !yield(fetchPosition{ref, asked.FetchOffset, max(0, int(asked.PartitionMaxBytes)), max(noEpoch, asked.CurrentLeaderEpoch)}) {
 					return
 				}
 			}
@@ -138,15 +139,9 @@ func (f *fetch) code(h *handler, err error) int16 {
 
 // collect serves a request that has no session.
 func (f *fetch) collect(ctx context.Context, c *conn) {
-	for position := range askedPositions(f.req) {
-		f.partitions = append(f.partitions, fetchPartition{fetchPosition: position})
-	}
+	f.takeAsked()
 	f.resolve(c)
 	if f.read(c) || f.req.MaxWaitMillis <= 0 || len(f.partitions) == 0 {
-		return
-	}
-	if f.refuseRepeats() {
-		f.read(c)
 		return
 	}
 	watched := make([]broker.Partition, len(f.partitions))
@@ -182,18 +177,21 @@ func (f *fetch) await(ctx context.Context, wake, stop <-chan struct{}, read func
 	}
 }
 
-// refuseRepeats fails all but the first mention of a partition, since each
-// would be read again at every wake. Only a fetch about to wait pays for it.
-func (f *fetch) refuseRepeats() (found bool) {
-	seen := make(map[broker.Partition]bool, len(f.partitions))
-	for i := range f.partitions {
-		p := &f.partitions[i]
-		if seen[p.Partition] {
-			p.errorCode, found = kerr.InvalidRequest.Code, true
+// takeAsked fills f.partitions from the request. As in Kafka, a partition that is
+// named twice is read once, and its last mention counts.
+func (f *fetch) takeAsked() {
+	for position := range askedPositions(f.req) {
+		if i, repeated := f.places[position.partitionRef]; repeated {
+			f.partitions[i].fetchPosition = position
+			continue
 		}
-		seen[p.Partition] = true
+		f.places[position.partitionRef] = len(f.partitions)
+		f.partitions = append(f.partitions, fetchPartition{fetchPosition: position})
 	}
-	return found
+	// Unlike clear, this takes no longer for a map that once was large.
+	for i := range f.partitions {
+		delete(f.places, f.partitions[i].partitionRef)
+	}
 }
 
 func (f *fetch) recycle() {

@@ -3,6 +3,8 @@ package kprotocol
 import (
 	"encoding/binary"
 	"net"
+
+	"github.com/twmb/franz-go/pkg/kerr"
 )
 
 const (
@@ -93,11 +95,7 @@ func (e *fetchEncoder) partition(f *fetch, p *fetchPartition) {
 	if e.version >= 5 {
 		e.int64(start)
 	}
-	if f.req.IsolationLevel == readCommitted && p.errorCode == 0 {
-		e.length(0) // Aborted transactions.
-	} else {
-		e.length(null)
-	}
+	e.aborted(f, p)
 	if e.version >= 11 {
 		e.int32(-1) // No preferred replica.
 	}
@@ -118,6 +116,18 @@ func (e *fetchEncoder) partition(f *fetch, p *fetchPartition) {
 		e.int32(p.hint.epoch)
 		e.tags()
 	})
+}
+
+// aborted is null or empty in the cases in which Kafka's is.
+func (e *fetchEncoder) aborted(f *fetch, p *fetchPartition) {
+	switch {
+	case p.errorCode == kerr.UnknownTopicOrPartition.Code, p.errorCode == kerr.UnknownTopicID.Code:
+		e.length(0)
+	case p.errorCode != 0, f.req.IsolationLevel != readCommitted:
+		e.length(null)
+	default:
+		e.length(0)
+	}
 }
 
 func (e *fetchEncoder) assemble() *net.Buffers {

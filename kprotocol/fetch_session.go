@@ -147,6 +147,8 @@ func (f *fetch) settle(s *fetchSession) {
 			due = append(due, kept)
 		}
 		switch {
+		case f.req.SessionEpoch == openSession && p.errorCode == 0:
+			kept.told = p.bounds
 		case p.errorCode != 0:
 			kept.told, kept.turn = untold, s.nextTurn()
 		case p.bytes > 0:

@@ -75,16 +75,15 @@ func TestResponseLargerThanTheBudgetIsSent(t *testing.T) {
 	wantSame(t, "partitions", len(resp.Dirs[0].Topics[0].Partitions), 5000)
 }
 
-func TestFetchDoesNotWaitOnRepeatedPartitions(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
-		s := startServer(t, overPipes)
-		req := waitingFetch(s.createTopic(t, "t", 2), 0, 0, 0)
-		req.Topics[0].Partitions[2].Partition = 0
-		got := s.dial(t).fetch(req)
-		for i, want := range []*kerr.Error{nil, nil, kerr.InvalidRequest} {
-			wantCode(t, got[i].ErrorCode, want)
-		}
-	})
+func TestRepeatedPartitionIsFetchedOnceFromItsLastMention(t *testing.T) {
+	s := startServer(t)
+	req, c := fetchRequest(s.createTopic(t, "t", 2), 0, 0, 1), s.dial(t)
+	req.Topics[0].Partitions[2].Partition = 0
+	c.produce("t", batchOf("a"))
+	c.produce("t", batchOf("b"))
+	got := c.fetch(req)
+	wantSame(t, "partitions", len(got), 2)
+	wantSame(t, "batches", countBatches(t, got[0].RecordBatches), 1)
 }
 
 func TestRepeatedPartitionIsWatchedOnce(t *testing.T) {

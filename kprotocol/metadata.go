@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"net"
+	"slices"
 
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
@@ -96,7 +97,11 @@ func metadataRef(asked kmsg.MetadataRequestTopic) topicRef {
 }
 
 func (h *handler) askedTopics(ctx context.Context, req *kmsg.MetadataRequest) (answer metadataAnswer) {
+	byID := req.Version >= firstMetadataWithIDLookup && slices.ContainsFunc(req.Topics, func(t kmsg.MetadataRequestTopic) bool { return metadataRef(t).hasID() })
 	for _, asked := range distinct(req.Topics, metadataRef) {
+		if byID && !asked.key.hasID() {
+			continue // Kafka looks topics up in one way or the other.
+		}
 		topic, err := h.findAskedTopic(ctx, req, asked.key)
 		if err == nil && answer.bytes+describedBytes(topic) > h.maxMetadataBytes {
 			h.log.Warn("a Metadata request names more partitions than a response can hold")

@@ -30,6 +30,7 @@ type namedPartition struct {
 // listOffsets (key 2). Both isolation levels see the same end, since nothing
 // is transactional.
 func (h *handler) listOffsets(ctx context.Context, req *kmsg.ListOffsetsRequest) kmsg.Response {
+	const answered = 0 // A partition that is named twice is refused once.
 	mentions := map[namedPartition]int{}
 	for _, from := range req.Topics {
 		for _, asked := range from.Partitions {
@@ -42,9 +43,13 @@ func (h *handler) listOffsets(ctx context.Context, req *kmsg.ListOffsetsRequest)
 		to := kmsg.NewListOffsetsResponseTopic()
 		to.Topic = from.Topic
 		for _, asked := range from.Partitions {
-			topic := topic
-			if mentions[namedPartition{from.Topic, asked.Partition}] > 1 {
-				topic.err = kerr.InvalidRequest
+			key, topic := namedPartition{from.Topic, asked.Partition}, topic
+			switch mentions[key] {
+			case answered:
+				continue
+			case 1:
+			default:
+				topic.err, mentions[key] = kerr.InvalidRequest, answered
 			}
 			to.Partitions = append(to.Partitions, h.listOffset(ctx, req.Version, topic, asked))
 		}

@@ -1,9 +1,11 @@
 package kprotocol
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
@@ -110,12 +112,9 @@ func (p *pendingProduce) enqueueTopic(h *handler, req *kmsg.ProduceRequest, from
 		asked, pending := &from.Partitions[i], pendingAppend{result: &to.Partitions[i]}
 		pending.result.Default()
 		pending.result.Partition = asked.Partition
-		if err := p.append(h, topic, partitionRef{ref, asked.Partition}, asked.Records, &pending); err != nil {
-			p.refuse(h, &pending, err)
-			retried := kerr.IsRetriable(kerr.ErrorForCode(pending.result.ErrorCode))
-			if retried && !h.refusedStarts.add(partitionRef{ref, asked.Partition}, firstBatch(asked.Records)) {
-				p.turnedAway = err
-			}
+		target := partitionRef{ref, asked.Partition}
+		if err := p.append(h, topic, target, asked.Records, &pending); err != nil {
+			p.refuse(h, target, onlyBatch(asked.Records), &pending, err)
 			continue
 		}
 		p.appends = append(p.appends, pending)
@@ -129,32 +128,60 @@ func (p *pendingProduce) append(h *handler, topic namedTopic, ref partitionRef, 
 	if into.partition, err = h.ownPartition(p.deadline, topic, ref.index, noEpoch); err != nil {
 		return err
 	}
-	first := firstBatch(records)
-	if p.resp.Version < firstProduceWithZstd && first != nil && first.Codec() == batch.Zstd {
-		return kerr.UnsupportedCompressionType
-	}
-	if err := h.refusedStarts.admit(ref, first); err != nil {
-		return err
+	if only := onlyBatch(records); only != nil {
+		if err := cmp.Or(p.checkHeader(only), h.refusedStarts.admit(ref, only)); err != nil {
+			return err
+		}
 	}
 	into.ack, err = into.partition.Append(p.deadline, records)
 	return err
 }
 
-// firstBatch returns nil for records that the broker will refuse.
-func firstBatch(records []byte) batch.Batch {
-	first, _, err := batch.Next(records)
-	if err != nil {
+// checkHeader has the rules that belong to the protocol, not to what is stored.
+func (p *pendingProduce) checkHeader(b batch.Batch) error {
+	switch {
+	case p.resp.Version < firstProduceWithZstd && b.Codec() == batch.Zstd:
+		return kerr.UnsupportedCompressionType
+	case b.BaseOffset() != 0:
+		return fmt.Errorf("%w: its base offset is %d, and a producer must send 0", batch.ErrInvalid, b.BaseOffset())
+	default:
 		return nil
 	}
-	return first
 }
 
-// refuse answers for a batch that was not enqueued.
-func (p *pendingProduce) refuse(h *handler, pending *pendingAppend, err error) {
-	if errors.Is(err, storage.ErrUnavailable) || errors.Is(err, storage.ErrUnknownOutcome) || isDamage(err) {
-		p.turnedAway = err
+// onlyBatch returns nil for records that are not one batch, which the broker will refuse.
+func onlyBatch(records []byte) batch.Batch {
+	only, rest, err := batch.Next(records)
+	if err != nil || len(rest) > 0 {
+		return nil
 	}
+	return only
+}
+
+// codesWithLogStart are those beside which Kafka tells where the partition starts.
+var codesWithLogStart = []int16{
+	kerr.OutOfOrderSequenceNumber.Code, kerr.InvalidProducerEpoch.Code, kerr.InvalidRecord.Code, kerr.InvalidTimestamp.Code,
+}
+
+// refuse answers for records that were not enqueued. b is nil if they are not one batch.
+func (p *pendingProduce) refuse(h *handler, ref partitionRef, b batch.Batch, pending *pendingAppend, err error) {
 	p.fail(h, pending, err)
+	switch code := pending.result.ErrorCode; {
+	case errors.Is(err, storage.ErrUnavailable), errors.Is(err, storage.ErrUnknownOutcome), isDamage(err):
+		p.turnedAway = err
+	case b == nil:
+	case isRetried(code) && !h.refusedStarts.add(ref, b):
+		p.turnedAway = err
+	case slices.Contains(codesWithLogStart, code) && pending.partition != (broker.Partition{}):
+		if bounds, err := pending.partition.Bounds(); err == nil {
+			pending.result.LogStartOffset = bounds.Start
+		}
+	}
+}
+
+// isRetried reports a code after which a producer sends the same batch again.
+func isRetried(code int16) bool {
+	return code == kerr.ConcurrentTransactions.Code || kerr.IsRetriable(kerr.ErrorForCode(code))
 }
 
 func (p *pendingProduce) fail(h *handler, pending *pendingAppend, err error) {

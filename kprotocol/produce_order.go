@@ -32,7 +32,7 @@ func startKey(partition partitionRef, b batch.Batch) uint64 {
 
 // add notes a refused batch, and reports false if there is no room to.
 func (r refusedStarts) add(partition partitionRef, b batch.Batch) bool {
-	if b == nil || b.ProducerID() < 0 || b.BaseSequence() != 0 {
+	if b.ProducerID() < 0 || b.BaseSequence() != 0 {
 		return true
 	}
 	if len(r) >= maxRefusedStarts {
@@ -45,7 +45,7 @@ func (r refusedStarts) add(partition partitionRef, b batch.Batch) bool {
 // admit refuses a batch that follows a refused first one, until that comes again.
 // It may have gone to another node since, so the connection must then be closed.
 func (r refusedStarts) admit(partition partitionRef, b batch.Batch) error {
-	if len(r) == 0 || b == nil {
+	if len(r) == 0 {
 		return nil
 	}
 	key := startKey(partition, b)

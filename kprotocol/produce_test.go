@@ -54,6 +54,8 @@ func TestProduceRefusals(t *testing.T) {
 		{"too large", withBatch(batchOfSize(1000)), kerr.MessageTooLarge},
 		{"far future", withBatch(batchAt(1<<50, "a")), kerr.InvalidTimestamp},
 		{"old format", withHeader(func(b *kmsg.RecordBatch) { b.Magic = 1 }), kerr.InvalidRecord},
+		{"a base offset", withHeader(func(b *kmsg.RecordBatch) { b.FirstOffset = 5 }), kerr.InvalidRecord},
+		{"unknown id", func(r *kmsg.ProduceRequest) { r.Version, r.Topics[0].TopicID = 13, [16]byte{1} }, kerr.UnknownTopicID},
 		{"unknown codec", withHeader(func(b *kmsg.RecordBatch) { b.Attributes = 7 }), kerr.UnsupportedCompressionType},
 		{"transactional", withHeader(func(b *kmsg.RecordBatch) {
 			b.Attributes, b.ProducerID, b.ProducerEpoch, b.FirstSequence = 0x10, 1, 0, 0
@@ -91,7 +93,7 @@ func TestProduceNamesTheBadRecord(t *testing.T) {
 	c.send(produceRequest("t", batchOf("keyless")))
 	result := c.produced()
 	wantCode(t, result.ErrorCode, kerr.InvalidRecord)
-	if len(result.ErrorRecords) != 1 || result.ErrorRecords[0].RelativeOffset != 0 || result.ErrorMessage == nil {
+	if len(result.ErrorRecords) != 1 || result.ErrorRecords[0].RelativeOffset != 0 || result.ErrorMessage == nil || result.LogStartOffset != 0 {
 		t.Fatalf("got %+v", result)
 	}
 }

@@ -88,6 +88,9 @@ func (h *handler) createTopic(ctx context.Context, req *kmsg.CreateTopicsRequest
 	}
 	result.TopicID, result.NumPartitions, result.ReplicationFactor = topic.ID, partitions, 1
 	for _, config := range topicConfigs(topic.Config) {
+		if sent, set := configs[config.Name]; set {
+			config.Value = &sent // As Kafka does, though DescribeConfigs gives the plain spelling.
+		}
 		result.Configs = append(result.Configs, kmsg.CreateTopicsResponseTopicConfig{Name: config.Name, Value: config.Value, Source: int8(config.Source)})
 	}
 	return nil
@@ -186,12 +189,26 @@ func (h *handler) deleteTopics(ctx context.Context, req *kmsg.DeleteTopicsReques
 	}
 	resp := req.ResponseKind().(*kmsg.DeleteTopicsResponse)
 	topics := distinct(req.Topics, func(t kmsg.DeleteTopicsRequestTopic) topicRef { return newTopicRef(t.Topic, t.TopicID) })
-	resp.Topics = mapConcurrently(topics, func(asked mention[topicRef, kmsg.DeleteTopicsRequestTopic]) kmsg.DeleteTopicsResponseTopic {
-		result := kmsg.NewDeleteTopicsResponseTopic()
-		result.Topic, result.TopicID = asked.item.Topic, asked.item.TopicID
-		err := checkChange(asked.repeated, len(topics))
+	found := make([]deletion, len(topics))
+	for i, asked := range topics {
+		found[i].topicRef = asked.key
+		if found[i].err = checkChange(asked.repeated, len(topics)); found[i].err == nil {
+			found[i].namedTopic = h.topicToDelete(ctx, asked.key)
+		}
+		if topic := found[i].topic; topic != nil {
+			found[i].topicRef = newTopicRef(&topic.Name, topic.ID)
+		}
+	}
+	// Only now does it show that a name and an id are of the same topic.
+	deletions := distinct(found, func(d deletion) topicRef { return d.topicRef })
+	resp.Topics = mapConcurrently(deletions, func(asked mention[topicRef, deletion]) kmsg.DeleteTopicsResponseTopic {
+		result := kmsg.DeleteTopicsResponseTopic{TopicID: asked.key.id}
+		if asked.key.named {
+			result.Topic = &asked.key.name
+		}
+		err := cmp.Or(checkChange(asked.repeated, len(deletions)), asked.item.err)
 		if err == nil {
-			err = h.deleteTopic(ctx, asked.key, &result)
+			err = h.broker.DeleteTopic(ctx, asked.item.topic)
 		}
 		result.ErrorCode, result.ErrorMessage = h.outcome(err)
 		return result
@@ -199,19 +216,15 @@ func (h *handler) deleteTopics(ctx context.Context, req *kmsg.DeleteTopicsReques
 	return resp
 }
 
-func (h *handler) deleteTopic(ctx context.Context, ref topicRef, result *kmsg.DeleteTopicsResponseTopic) (err error) {
-	var topic *broker.Topic
-	switch {
-	case ref.named == ref.hasID():
-		err = refuse(kerr.InvalidRequest, "give either the topic's name or its id")
-	case ref.named:
-		topic, err = h.broker.ReadableTopic(ctx, ref.name)
-	default:
-		topic, err = h.topicByID(ctx, ref.id)
+// deletion is an item of DeleteTopics, under both its name and its id once it is found.
+type deletion struct {
+	topicRef
+	namedTopic
+}
+
+func (h *handler) topicToDelete(ctx context.Context, ref topicRef) namedTopic {
+	if ref.named == ref.hasID() {
+		return namedTopic{err: refuse(kerr.InvalidRequest, "give either the topic's name or its id")}
 	}
-	if err != nil {
-		return err
-	}
-	result.Topic, result.TopicID = &topic.Name, topic.ID
-	return h.broker.DeleteTopic(ctx, topic)
+	return h.topicByRef(ctx, ref)
 }
