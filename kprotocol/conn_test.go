@@ -426,6 +426,9 @@ func TestWidestRequestIsServed(t *testing.T) {
 	topic := s.createTopic(t, "t", 1)
 	req := fetchRequest(topic, 0)
 	req.Topics[0].Partitions = slices.Repeat(req.Topics[0].Partitions, shape.MaxItems-1)
+	for i := range req.Topics[0].Partitions {
+		req.Topics[0].Partitions[i].Partition = int32(i)
+	}
 	wantSame(t, "partitions", len(s.dial(t).fetch(req)), shape.MaxItems-1)
 }
 

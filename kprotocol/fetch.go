@@ -56,6 +56,8 @@ type fetchPartition struct {
 	// The partition's records are records.Slices[firstSlice:endSlice].
 	firstSlice, endSlice int
 	bytes                int
+	// Its aborted transactions are records.Aborted[firstAborted:endAborted].
+	firstAborted, endAborted int
 }
 
 var fetches = sync.Pool{New: func() any { return &fetch{places: map[partitionRef]int{}} }}
@@ -197,7 +199,7 @@ func (f *fetch) takeAsked() {
 func (f *fetch) recycle() {
 	f.release()
 	f.unasked.release()
-	if max(cap(f.partitions), cap(f.records.Slices)) > maxPooledFetchItems {
+	if max(cap(f.partitions), cap(f.records.Slices), cap(f.records.Aborted)) > maxPooledFetchItems {
 		return
 	}
 	clear(f.partitions)

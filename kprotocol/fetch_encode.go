@@ -14,8 +14,6 @@ const (
 	// maxPooledEncoderBytes limits the framing that an idle encoder keeps.
 	maxPooledEncoderBytes = 256 << 10
 
-	readCommitted = 1
-
 	endpointsTag     = 0
 	currentLeaderTag = 1
 )
@@ -84,14 +82,14 @@ func (e *fetchEncoder) topic(f *fetch, partitions []fetchPartition) {
 }
 
 func (e *fetchEncoder) partition(f *fetch, p *fetchPartition) {
-	start, end := p.bounds.Start, p.bounds.End
+	start, end, stable := p.bounds.Start, p.bounds.End, p.bounds.Stable
 	if p.errorCode != 0 {
-		start, end = -1, -1
+		start, end, stable = -1, -1, -1
 	}
 	e.int32(p.index)
 	e.int16(p.errorCode)
 	e.int64(end) // High watermark.
-	e.int64(end) // Last stable offset.
+	e.int64(stable)
 	if e.version >= 5 {
 		e.int64(start)
 	}
@@ -118,7 +116,7 @@ func (e *fetchEncoder) partition(f *fetch, p *fetchPartition) {
 	})
 }
 
-// aborted is null or empty in the cases in which Kafka's is.
+// aborted writes the list of aborted transactions, which is null where Kafka's is.
 func (e *fetchEncoder) aborted(f *fetch, p *fetchPartition) {
 	switch {
 	case p.errorCode == kerr.UnknownTopicOrPartition.Code, p.errorCode == kerr.UnknownTopicID.Code:
@@ -126,7 +124,12 @@ func (e *fetchEncoder) aborted(f *fetch, p *fetchPartition) {
 	case p.errorCode != 0, f.req.IsolationLevel != readCommitted:
 		e.length(null)
 	default:
-		e.length(0)
+		e.length(p.endAborted - p.firstAborted)
+		for _, txn := range f.records.Aborted[p.firstAborted:p.endAborted] {
+			e.int64(txn.ProducerID)
+			e.int64(txn.FirstOffset)
+			e.tags()
+		}
 	}
 }
 

@@ -49,14 +49,17 @@ func (f *fetch) loadBounds(h *handler) (wantedBytes int, behind bool) {
 		var err error
 		p.bounds, err = p.Bounds()
 		p.errorCode = f.code(h, err)
-		if p.behind() {
+		if f.behind(p) {
 			wantedBytes, behind = wantedBytes+p.maxBytes, true
 		}
 	}
 	return wantedBytes, behind
 }
 
-func (p *fetchPartition) behind() bool { return p.errorCode == 0 && p.offset != p.bounds.End }
+// behind reports a partition that has something to read, or an offset out of range.
+func (f *fetch) behind(p *fetchPartition) bool {
+	return p.errorCode == 0 && (p.offset < readableEnd(p.bounds, f.req.IsolationLevel) || p.offset > p.bounds.End)
+}
 
 func (f *fetch) anyFailed() bool {
 	for i := range f.partitions {
@@ -96,20 +99,21 @@ func (f *fetch) readRecords(c *conn, limit int) (available int) {
 	prefetched := 0
 	for i := range f.partitions {
 		p := &f.partitions[i]
-		if !p.behind() {
+		if !f.behind(p) {
 			continue
 		}
 		// Partitions are read in turn, so the next ones are asked for meanwhile.
 		for prefetched = max(prefetched, i+1); prefetched < min(len(f.partitions), i+prefetchPartitions) && f.records.Bytes < limit; prefetched++ {
-			if next := &f.partitions[prefetched]; next.behind() {
+			if next := &f.partitions[prefetched]; f.behind(next) {
 				next.Prefetch(next.offset, min(next.maxBytes, limit))
 			}
 		}
 		room := storage.ReadLimit{MaxBytes: min(p.maxBytes, max(0, limit-f.records.Bytes)), AtLeastOne: f.records.Bytes == 0}
+		room.Committed = f.req.IsolationLevel == readCommitted
 		if room.MaxBytes >= batch.HeaderSize || room.AtLeastOne || p.offset < p.bounds.Start || p.offset > p.bounds.End {
 			f.readPartition(ctx, &c.handler, p, room)
 		}
-		if available+p.bytes < int(f.req.MinBytes) && f.nextOffset(p) < p.bounds.End {
+		if available+p.bytes < int(f.req.MinBytes) && f.nextOffset(p) < readableEnd(p.bounds, f.req.IsolationLevel) {
 			available += max(p.bytes, room.MaxBytes)
 		} else {
 			available += p.bytes
@@ -119,10 +123,11 @@ func (f *fetch) readRecords(c *conn, limit int) (available int) {
 }
 
 func (f *fetch) readPartition(ctx context.Context, h *handler, p *fetchPartition, room storage.ReadLimit) {
-	firstSlice, bytesBefore := len(f.records.Slices), f.records.Bytes
+	firstSlice, firstAborted, bytesBefore := len(f.records.Slices), len(f.records.Aborted), f.records.Bytes
 	bounds, err := p.Read(ctx, p.offset, room, &f.records)
 	if p.errorCode = f.code(h, err); err == nil {
 		p.bounds, p.firstSlice, p.endSlice, p.bytes = bounds, firstSlice, len(f.records.Slices), f.records.Bytes-bytesBefore
+		p.firstAborted, p.endAborted = firstAborted, len(f.records.Aborted)
 	}
 }
 
@@ -146,6 +151,6 @@ func (f *fetch) release() {
 	f.reserved.release()
 	for i := range f.partitions {
 		p := &f.partitions[i]
-		p.firstSlice, p.endSlice, p.bytes = 0, 0, 0
+		p.firstSlice, p.endSlice, p.bytes, p.firstAborted, p.endAborted = 0, 0, 0, 0, 0
 	}
 }

@@ -143,7 +143,7 @@ func (f *fetch) settle(s *fetchSession) {
 	answered, due := f.partitions[:0], s.due[:0]
 	for i := range f.partitions {
 		p, kept := &f.partitions[i], s.due[i]
-		if p.errorCode != 0 || p.behind() {
+		if p.errorCode != 0 || f.behind(p) {
 			due = append(due, kept)
 		}
 		switch {

@@ -251,10 +251,16 @@ func drawPartition(t *rapid.T, f *fetch, topic topicRef) kmsg.FetchResponseTopic
 		want.CurrentLeader.LeaderID, want.CurrentLeader.LeaderEpoch = p.hint.node, p.hint.epoch
 	}
 	if want.ErrorCode = p.errorCode; p.errorCode == 0 {
-		p.bounds = storage.Bounds{Start: rapid.Int64().Draw(t, "start"), End: rapid.Int64().Draw(t, "end")}
-		want.LogStartOffset, want.HighWatermark, want.LastStableOffset = p.bounds.Start, p.bounds.End, p.bounds.End
+		p.bounds = storage.Bounds{Start: rapid.Int64().Draw(t, "start"), End: rapid.Int64().Draw(t, "end"), Stable: rapid.Int64().Draw(t, "stable")}
+		want.LogStartOffset, want.HighWatermark, want.LastStableOffset = p.bounds.Start, p.bounds.End, p.bounds.Stable
 		if f.req.IsolationLevel == readCommitted {
 			want.AbortedTransactions = []kmsg.FetchResponseTopicPartitionAbortedTransaction{}
+			p.firstAborted = len(f.records.Aborted)
+			for _, id := range rapid.SliceOfN(rapid.Int64(), 0, 2).Draw(t, "aborted") {
+				f.records.Aborted = append(f.records.Aborted, storage.Aborted{ProducerID: id, FirstOffset: ^id})
+				want.AbortedTransactions = append(want.AbortedTransactions, kmsg.FetchResponseTopicPartitionAbortedTransaction{ProducerID: id, FirstOffset: ^id})
+			}
+			p.endAborted = len(f.records.Aborted)
 		}
 		p.firstSlice = len(f.records.Slices)
 		sizes := rapid.SampledFrom([]int{61, minSplicedBytes - 1, minSplicedBytes, 20_000})

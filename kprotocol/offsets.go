@@ -27,8 +27,17 @@ type namedPartition struct {
 	index int32
 }
 
-// listOffsets (key 2). Both isolation levels see the same end, since nothing
-// is transactional.
+// readCommitted is the isolation level that stops below open transactions.
+const readCommitted = 1
+
+func readableEnd(bounds storage.Bounds, isolation int8) int64 {
+	if isolation == readCommitted {
+		return bounds.Stable
+	}
+	return bounds.End
+}
+
+// listOffsets (key 2).
 func (h *handler) listOffsets(ctx context.Context, req *kmsg.ListOffsetsRequest) kmsg.Response {
 	const answered = 0 // A partition that is named twice is refused once.
 	mentions := map[namedPartition]int{}
@@ -51,44 +60,49 @@ func (h *handler) listOffsets(ctx context.Context, req *kmsg.ListOffsetsRequest)
 			default:
 				topic.err, mentions[key] = kerr.InvalidRequest, answered
 			}
-			to.Partitions = append(to.Partitions, h.listOffset(ctx, req.Version, topic, asked))
+			to.Partitions = append(to.Partitions, h.listOffset(ctx, req, topic, asked))
 		}
 		resp.Topics = append(resp.Topics, to)
 	}
 	return resp
 }
 
-func (h *handler) listOffset(ctx context.Context, version int16, topic namedTopic, asked kmsg.ListOffsetsRequestTopicPartition) kmsg.ListOffsetsResponseTopicPartition {
+func (h *handler) listOffset(ctx context.Context, req *kmsg.ListOffsetsRequest, topic namedTopic, asked kmsg.ListOffsetsRequestTopicPartition) kmsg.ListOffsetsResponseTopicPartition {
 	result := kmsg.NewListOffsetsResponseTopicPartition()
 	result.Partition = asked.Partition
 	found := noOffset
 	partition, err := h.ownPartition(ctx, topic, asked.Partition, asked.CurrentLeaderEpoch)
 	if err == nil {
-		found, err = findOffset(ctx, version, partition, asked.Timestamp)
+		found, err = findOffset(ctx, req, partition, asked.Timestamp)
 	}
 	if result.ErrorCode = h.codeOr(kerr.NotLeaderForPartition, err); err != nil || found.Offset < 0 {
 		return result
 	}
 	result.Offset, result.Timestamp, result.LeaderEpoch = found.Offset, found.Time, found.Epoch
-	if version == 0 && asked.MaxNumOffsets > 0 {
+	if req.Version == 0 && asked.MaxNumOffsets > 0 {
 		result.OldStyleOffsets = []int64{found.Offset}
 	}
 	return result
 }
 
-func findOffset(ctx context.Context, version int16, partition broker.Partition, timestamp int64) (storage.TimeOffset, error) {
-	switch {
-	case timestamp >= 0:
-		return partition.OffsetForTime(ctx, timestamp)
-	case timestamp == maxTimeOffset && version >= 7:
-		return partition.OffsetOfMaxTime(ctx)
-	}
+func findOffset(ctx context.Context, req *kmsg.ListOffsetsRequest, partition broker.Partition, timestamp int64) (storage.TimeOffset, error) {
 	bounds, err := partition.Bounds()
+	end, version := readableEnd(bounds, req.IsolationLevel), req.Version
+	below := func(found storage.TimeOffset, err error) (storage.TimeOffset, error) {
+		if req.IsolationLevel == readCommitted && found.Offset >= end {
+			return noOffset, err
+		}
+		return found, err
+	}
 	switch {
 	case err != nil:
 		return noOffset, err
+	case timestamp >= 0:
+		return below(partition.OffsetForTime(ctx, timestamp))
+	case timestamp == maxTimeOffset && version >= 7:
+		return below(partition.OffsetOfMaxTime(ctx))
 	case timestamp == latestOffset:
-		return storage.TimeOffset{Offset: bounds.End, Time: -1, Epoch: bounds.Epoch}, nil
+		return storage.TimeOffset{Offset: end, Time: -1, Epoch: bounds.Epoch}, nil
 	case timestamp == earliestOffset, timestamp == earliestLocalOffset && version >= 8:
 		return storage.TimeOffset{Offset: bounds.Start, Time: -1, Epoch: bounds.Epoch}, nil
 	case timestamp == latestTieredOffset && version >= 9, timestamp == pendingUploadOffset && version >= 11:

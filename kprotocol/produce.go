@@ -34,6 +34,11 @@ type pendingProduce struct {
 	deadline      context.Context
 	cancel        context.CancelFunc
 
+	producer      broker.TxnProducer
+	transactional bool
+	// notAdded is why the request's partitions could not join its transaction.
+	notAdded error
+
 	// failure is the first error of any partition.
 	failure error
 	// turnedAway is the first error that its client will retry.
@@ -80,6 +85,9 @@ func (p *pendingProduce) enqueue(h *handler, req *kmsg.ProduceRequest) {
 		partitions += len(req.Topics[i].Partitions)
 	}
 	p.appends = make([]pendingAppend, 0, partitions)
+	if p.producer, p.transactional = txnProducerOf(req); p.producer.AddsImplicitly && partitions > 1 {
+		p.notAdded = p.addToTxn(h, req)
+	}
 	p.resp.Topics = make([]kmsg.ProduceResponseTopic, len(req.Topics))
 	for i := range req.Topics {
 		p.enqueueTopic(h, req, &req.Topics[i], &p.resp.Topics[i])
@@ -100,6 +108,25 @@ func (p *pendingProduce) findTopic(h *handler, req *kmsg.ProduceRequest, ref top
 		topic.err = kerr.InvalidRequiredAcks
 	}
 	return topic
+}
+
+// addToTxn adds a request's partitions to its transaction in one metadata write,
+// where each append would make one of its own.
+func (p *pendingProduce) addToTxn(h *handler, req *kmsg.ProduceRequest) error {
+	var partitions []broker.Partition
+	for i := range req.Topics {
+		from := &req.Topics[i]
+		topic := p.findTopic(h, req, produceRef(req.Version, from))
+		for j := range from.Partitions {
+			if b := onlyBatch(from.Partitions[j].Records); b == nil || !b.IsTransactional() {
+				continue
+			}
+			if partition, err := h.ownPartition(p.deadline, topic, from.Partitions[j].Partition, noEpoch); err == nil {
+				partitions = append(partitions, partition)
+			}
+		}
+	}
+	return h.broker.AddToTxn(p.deadline, p.producer, partitions...)
 }
 
 func (p *pendingProduce) enqueueTopic(h *handler, req *kmsg.ProduceRequest, from *kmsg.ProduceRequestTopic, to *kmsg.ProduceResponseTopic) {
@@ -129,11 +156,18 @@ func (p *pendingProduce) append(h *handler, topic namedTopic, ref partitionRef, 
 		return err
 	}
 	if only := onlyBatch(records); only != nil {
+		if only.IsTransactional() && p.notAdded != nil {
+			return p.notAdded
+		}
 		if err := cmp.Or(p.checkHeader(only), h.refusedStarts.admit(ref, only)); err != nil {
 			return err
 		}
 	}
-	into.ack, err = into.partition.Append(p.deadline, records)
+	if p.transactional {
+		into.ack, err = into.partition.AppendFrom(p.deadline, p.producer, records)
+	} else {
+		into.ack, err = into.partition.Append(p.deadline, records)
+	}
 	return err
 }
 
@@ -186,6 +220,7 @@ func isRetried(code int16) bool {
 
 func (p *pendingProduce) fail(h *handler, pending *pendingAppend, err error) {
 	result := pending.result
+	err = produceTxnError(err, p.resp.Version)
 	if p.failure == nil {
 		p.failure = err
 	}
