@@ -9,6 +9,8 @@ import (
 
 	"github.com/picokafka/picokafka/broker"
 	"github.com/picokafka/picokafka/broker/brokertest"
+	"github.com/picokafka/picokafka/storage/vfs"
+	"github.com/picokafka/picokafka/storage/wal/filewal"
 )
 
 // withoutAdmin makes a node announce no admin listener.
@@ -201,4 +203,24 @@ func TestBadAdminCallsAreRefusedWithTheirCause(t *testing.T) {
 	n.do("DELETE /admin/topics/wide", "", "Origin: https://example.com").want(403)
 	n.wantWalk("/admin/topics?", "stream", "/no name /wide")
 	n.wantWalk("/admin/groups?", "group", "")
+}
+
+func TestANodeWhoseDiskIsLostIsRemovedOnlyByDiscardingItsWAL(t *testing.T) {
+	t.Parallel()
+	ownDisks := brokertest.WithConfig(func(cfg *broker.Config) {
+		cfg.WAL = filewal.New(vfs.NewMem(), "wal", filewal.DefaultTuning(), cfg.Logger)
+	})
+	c := startCluster(t, 2, Config{}, ownDisks)
+	c.place("/a", 2)
+	c.Kill(2)
+	c.Await("the silence", func() bool {
+		_, running := c.Node(1).Peer(2)
+		return !running
+	})
+	n := c.admin(1)
+	n.do("DELETE /admin/nodes/2", "").want(409).wantIn("WAL")
+	n.do("DELETE /admin/nodes/2?discardWal=false", "").want(409)
+	c.streams(1).do("POST /a", "x").want(503)
+	n.do("DELETE /admin/nodes/2?discardWal=true", "").want(204)
+	c.streams(1).do("POST /a", "x").want(200)
 }
