@@ -13,7 +13,7 @@ import (
 // Each client has one member, whose coordinator also leads some of its partitions.
 // That node is killed, and later comes back and is handed a share again.
 func TestConsumersOutliveANode(t *testing.T) {
-	if *seeds != "" {
+	if *runningKafka != "" {
 		t.Skip("needs nodes of its own")
 	}
 	t.Parallel()

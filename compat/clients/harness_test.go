@@ -24,7 +24,7 @@ import (
 const patience = 2 * time.Minute
 
 var (
-	seeds = flag.String("seeds", "", "run against the brokers at these comma-separated addresses, such as an Apache Kafka")
+	runningKafka = flag.String("kafka", "", "use the Apache Kafka at these comma-separated addresses, and not picokafka")
 
 	scratch string // Holds the binaries.
 )
@@ -49,8 +49,8 @@ type cluster struct{ seeds []string }
 
 // onEachCluster runs test on one node and on three, side by side.
 func onEachCluster(t *testing.T, test func(*testing.T, *cluster)) {
-	if *seeds != "" {
-		t.Run("seeds", func(t *testing.T) { test(t, &cluster{strings.Split(*seeds, ",")}) })
+	if *runningKafka != "" {
+		t.Run("kafka", func(t *testing.T) { test(t, &cluster{strings.Split(*runningKafka, ",")}) })
 		return
 	}
 	binary, err := brokerBinary()
@@ -200,5 +200,5 @@ func eventually(t *testing.T, what string, holds func() bool) {
 	}
 }
 
-// uniqueName names a topic or group, since -seeds may point at a broker that has seen these tests before.
+// uniqueName names a topic or group, since -kafka may point at a broker that has seen these tests before.
 func uniqueName() string { return "clients-" + strings.ToLower(rand.Text()[:12]) }
