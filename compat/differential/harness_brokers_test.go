@@ -6,10 +6,8 @@ import (
 	"context"
 	"crypto/rand"
 	"flag"
-	"io/fs"
 	"os"
 	"os/exec"
-	"path/filepath"
 	"strings"
 	"testing"
 	"time"
@@ -83,7 +81,6 @@ func startKafka(ctx context.Context, t *testing.T) string {
 
 func startPico(ctx context.Context, t *testing.T, flags ...string) string {
 	t.Helper()
-	dependOnSources(t)
 	dir := t.TempDir()
 	binary, err := launch.BuildPico(ctx, dir, false)
 	check(t, err)
@@ -99,20 +96,6 @@ func startPico(ctx context.Context, t *testing.T, flags ...string) string {
 		}
 	})
 	return pico.KafkaAddr
-}
-
-// dependOnSources reads the broker's folders. No import leads to them,
-// so the go command would otherwise reuse a cached result after they change.
-func dependOnSources(t *testing.T) {
-	t.Helper()
-	root, err := launch.ModuleRoot()
-	check(t, err)
-	check(t, filepath.WalkDir(root, func(path string, entry fs.DirEntry, err error) error {
-		if err == nil && entry.IsDir() && path != root && strings.HasPrefix(entry.Name(), ".") {
-			return fs.SkipDir
-		}
-		return nil
-	}))
 }
 
 // prepare learns a broker's versions, waits until its coordinators serve, and then calls more.

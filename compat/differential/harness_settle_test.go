@@ -29,6 +29,10 @@ func (c *client) settle(req kmsg.Request, reply kmsg.Response) {
 		}
 	case *kmsg.DeleteTopicsRequest, *kmsg.CreatePartitionsRequest, *kmsg.AlterConfigsRequest, *kmsg.IncrementalAlterConfigsRequest:
 		c.awaitMetadata()
+	case *kmsg.JoinGroupRequest:
+		if c.broker.lags && reply.(*kmsg.JoinGroupResponse).Generation == 1 {
+			c.awaitListed(req.Group)
+		}
 	case *kmsg.EndTxnRequest:
 		c.awaitTransaction(req.TransactionalID, func(state string) bool { return !strings.HasPrefix(state, "Prepare") })
 	}
@@ -58,6 +62,14 @@ func (c *client) awaitMetadata() {
 			return len(configs) == 1 && *configs[0].Value == value
 		})
 	}
+}
+
+// awaitListed waits for Kafka to store a new group, which it shows to readers only then.
+func (c *client) awaitListed(group string) {
+	c.await("group "+group, func() bool {
+		listed := c.quietly(kmsg.NewPtrListGroupsRequest()).(*kmsg.ListGroupsResponse).Groups
+		return slices.ContainsFunc(listed, func(g kmsg.ListGroupsResponseGroup) bool { return g.Group == group })
+	})
 }
 
 func (c *client) awaitTransaction(id string, reached func(state string) bool) {

@@ -48,6 +48,10 @@ var intendedDifferences = []struct {
 	{"Configs without an effect here are stored all the same, so that topics can be copied from any Kafka.", []pattern{
 		{kmsg.IncrementalAlterConfigs, "remote.storage.enable=true", "*.ErrorCode", "INVALID_CONFIG", "NONE"},
 	}},
+	{"A group that a request names twice is described once, which bounds the size of the reply.", []pattern{
+		{kmsg.DescribeGroups, "a group twice", "Groups[* #2]", "{*}", absent},
+		{kmsg.OffsetFetch, "a whole group twice", "Groups[* #2]", "{*}", absent},
+	}},
 	{"A reply to Fetch holds whole batches. Kafka cuts the last one at the limit, and clients drop that part.", []pattern{
 		{kmsg.Fetch, "*", "*.RecordBatches[fragment]", "* bytes", absent},
 	}},
@@ -61,6 +65,9 @@ var intendedDifferences = []struct {
 		{kmsg.Produce, "an unknown codec", "*.ErrorCode", "UNKNOWN_SERVER_ERROR", "UNSUPPORTED_COMPRESSION_TYPE"},
 		{kmsg.IncrementalAlterConfigs, "an unknown operation", "*.ErrorCode", "UNKNOWN_SERVER_ERROR", "INVALID_CONFIG"},
 		{kmsg.Fetch, "a negative limit|an unknown isolation level", "*ErrorCode", "UNKNOWN_SERVER_ERROR", "NONE"},
+	}},
+	{"Kafka rebalances a stable group when a client leaves that had an id and never joined.", []pattern{
+		{kmsg.Heartbeat, "a is undisturbed", "ErrorCode", "REBALANCE_IN_PROGRESS", "NONE"},
 	}},
 	{"For a duplicate batch Kafka gives the producer's time as the time of the append, though the topic does not date records.", []pattern{
 		{kmsg.Produce, "*", "*.LogAppendTime", "origin+*", "-1"},

@@ -298,8 +298,12 @@ func refuseLateRequests(c *client) {
 func abortAtTimeout(c *client) {
 	topic, p := c.createTopic("t", 2), &transactor{c: c, name: c.name("p"), timeoutMillis: 1}
 	p.init()
-	// Adding is one step. A write that adds could lose a race with so short a timeout.
-	c.do("add a partition", p.addRequest(partition{topic, 0, 0}))
+	if p.implicit() {
+		// The timeout may come between adding and writing, so the reply is a matter of chance.
+		c.quietly(p.offsetsRequest(outside(c.name("g")), partition{topic, 0, 1}))
+	} else {
+		c.do("add a partition", p.addRequest(partition{topic, 0, 0}))
+	}
 	c.awaitTransaction(p.name, func(state string) bool { return state == "CompleteAbort" })
 	p.describe()
 	c.inspect(topic, 0)
