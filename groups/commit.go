@@ -2,13 +2,12 @@ package groups
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"math"
 	"strings"
 	"time"
 
-	"github.com/picokafka/picokafka/broker"
+	"github.com/picokafka/picokafka/groups/internal/consumer"
 	"github.com/picokafka/picokafka/groups/internal/record"
 )
 
@@ -28,6 +27,8 @@ type Position struct {
 // OffsetCommit is one partition's part of a commit.
 type OffsetCommit struct {
 	TopicPartition
+	// TopicID, unless zero, names the topic in place of Topic.
+	TopicID [16]byte
 	Position
 	// TimeMs, if positive, is the commit's time in place of the present.
 	TimeMs int64
@@ -40,21 +41,37 @@ type CommitRequest struct {
 	Offsets []OffsetCommit
 	// RetentionMs, if positive, replaces the usual retention for these offsets.
 	RetentionMs int64
+	// Old marks a request from before members had epochs, which only classic members may send.
+	Old bool
 }
 
 // Commit stores offsets and returns an error, or nil, for each. Those that are
 // valid are stored together, and are durable and visible when nil is returned.
 func (c *Coordinator) Commit(ctx context.Context, groupID string, req CommitRequest) []error {
+	return c.commitValid(ctx, groupID, req, func(ctx context.Context, s *shard, g *group, records []record.Record) error {
+		if err := s.admitCommit(g, &req, records, false); err != nil {
+			return err
+		}
+		w := s.submit(g, records)
+		return s.waitFor(g, req.MemberID, func() error { return s.await(ctx, w) })
+	})
+}
+
+// storer puts a commit's records in the log. It is called with the shard locked.
+type storer func(ctx context.Context, s *shard, g *group, records []record.Record) error
+
+// commitValid hands those of the request's offsets that are valid to store.
+func (c *Coordinator) commitValid(ctx context.Context, groupID string, req CommitRequest, store storer) []error {
 	ctx, cancel := context.WithTimeout(ctx, storageTimeout)
 	defer cancel()
 	var (
 		errs    = make([]error, len(req.Offsets))
 		records = make([]record.Record, 0, len(req.Offsets))
 		topics  = c.newResolver()
-		nowMs   = time.Now().UnixMilli()
+		nowMs   = c.host.Now().UnixMilli()
 	)
 	for i, o := range req.Offsets {
-		partition, err := topics.partition(ctx, o.TopicPartition)
+		partition, err := topics.partition(ctx, o.TopicPartition, o.TopicID)
 		if err == nil && len(o.Metadata) > maxOffsetMetadataBytes {
 			err = errMetadataLimit
 		}
@@ -65,7 +82,7 @@ func (c *Coordinator) Commit(ctx context.Context, groupID string, req CommitRequ
 	if len(records) == 0 {
 		return errs
 	}
-	if err := c.commit(ctx, groupID, req.Caller, records); err != nil {
+	if err := c.commit(ctx, groupID, req.Caller, records, store); err != nil {
 		c.warnOfLimit(groupID, err)
 		fillBlanks(errs, err)
 	}
@@ -93,45 +110,36 @@ func (o *OffsetCommit) stored(nowMs, retentionMs int64) record.Offset {
 	return stored
 }
 
-func (c *Coordinator) commit(ctx context.Context, groupID string, caller Caller, records []record.Record) error {
+func (c *Coordinator) commit(ctx context.Context, groupID string, caller Caller, records []record.Record, store storer) error {
 	s, err := c.lockGroup(ctx, groupID)
 	if err != nil {
 		return err
 	}
-	w, err := s.commit(groupID, caller, records)
+	defer s.mu.Unlock()
+	if s.groups[groupID] == nil && caller.Generation >= 0 {
+		return ErrNoGroup
+	}
+	g, err := s.admit(groupID)
 	if err != nil {
-		s.mu.Unlock()
 		return err
 	}
-	release := w.group.members.Hold(caller.MemberID)
-	s.mu.Unlock()
-	err = s.await(ctx, w)
-
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	if s.holds(w.group) {
-		release(time.Now())
-		s.settle(w.group)
+	for i := range records {
+		records[i].Group = g.id
+	}
+	if err = store(ctx, s, g, records); s.holds(g) {
+		s.settle(g)
 	}
 	return err
 }
 
-func (s *shard) commit(groupID string, caller Caller, records []record.Record) (*write, error) {
-	if s.groups[groupID] == nil && caller.Generation >= 0 {
-		return nil, ErrNoGroup
-	}
-	g, err := s.admit(groupID)
-	if err != nil {
-		return nil, err
-	}
-	defer s.settle(g)
-	if err := g.members.AdmitCommit(time.Now(), caller); err != nil {
-		return nil, err
+// admitCommit decides whether the caller may commit, and whether there is room.
+func (s *shard) admitCommit(g *group, req *CommitRequest, records []record.Record, transactional bool) error {
+	if err := g.admitCommitter(req, records, transactional); err != nil {
+		return err
 	}
 	size, growth := 0, 0
 	for i := range records {
 		r := &records[i]
-		r.Group = g.id
 		size += recordSize(r)
 		growth += offsetSize(r.Offset)
 		if old, ok := g.offsets[r.Partition]; ok {
@@ -139,47 +147,24 @@ func (s *shard) commit(groupID string, caller Caller, records []record.Record) (
 		}
 	}
 	if size > maxCommitBytes {
-		return nil, fmt.Errorf("%w: it takes %d bytes, limit %d", ErrCommitTooLarge, size, maxCommitBytes)
+		return fmt.Errorf("%w: it takes %d bytes, limit %d", ErrCommitTooLarge, size, maxCommitBytes)
 	}
 	if growth > 0 && growth > s.c.offsetBytes.room() {
-		return nil, fmt.Errorf("%w: this node's offsets are at their limit of %d bytes", ErrCommitTooLarge, s.c.offsetBytes.limit)
+		return fmt.Errorf("%w: this node's offsets are at their limit of %d bytes", ErrCommitTooLarge, s.c.offsetBytes.limit)
 	}
-	if err := s.checkQueue(); err != nil {
-		return nil, err
-	}
-	return s.submit(g, records), nil
+	return s.checkQueue()
 }
 
-// resolver looks up the topics of one request, each once: a miss costs a read
-// of the metadata log.
-type resolver struct {
-	host  host
-	known map[string]resolved
-}
-
-type resolved struct {
-	topic *broker.Topic
-	err   error
-}
-
-func (c *Coordinator) newResolver() resolver {
-	return resolver{host: c.host, known: map[string]resolved{}}
-}
-
-func (r resolver) partition(ctx context.Context, tp TopicPartition) (record.Partition, error) {
-	found, ok := r.known[tp.Topic]
-	if !ok {
-		found.topic, found.err = r.host.Topic(ctx, tp.Topic)
-		if found.err != nil && !errors.Is(found.err, broker.ErrNoTopic) {
-			found.err = unavailable(found.err)
+func (g *group) admitCommitter(req *CommitRequest, records []record.Record, transactional bool) error {
+	switch {
+	case g.consumers != nil:
+		partitions := make([]record.Partition, len(records))
+		for i := range records {
+			partitions[i] = records[i].Partition
 		}
-		r.known[tp.Topic] = found
+		return g.consumers.AdmitCommit(consumer.Commit{Caller: req.Caller, Partitions: partitions, Transactional: transactional, Old: req.Old})
+	case transactional:
+		return g.members.AdmitTransaction(req.Caller)
 	}
-	if found.err != nil {
-		return record.Partition{}, found.err
-	}
-	if tp.Partition < 0 || tp.Partition >= found.topic.Partitions() {
-		return record.Partition{}, broker.ErrNoPartition
-	}
-	return record.Partition{TopicID: found.topic.ID, Index: tp.Partition}, nil
+	return g.members.AdmitCommit(time.Now(), req.Caller)
 }

@@ -2,15 +2,20 @@
 //
 // A group hashes onto one partition of the broker's hidden topic, and the node
 // that owns that partition coordinates it. A shard is what the node holds in
-// memory for one partition during one leader epoch. The rebalance protocol is
-// in internal/classic and the stored form in internal/record; this package
-// gives them a clock, timers and a log.
+// memory for one partition during one leader epoch. The two rebalance protocols
+// are in internal/classic and internal/consumer, and the stored form in
+// internal/record; this package gives them a clock, timers and a log.
 //
 // Invariants:
 //   - A shard's offsets are a replay of its log. They change only when a record
 //     is durable, in log order, whether or not its caller is still waiting.
 //   - Changes are queued under the lock that decided them, so the log has them
-//     in the order of the decisions.
+//     in the order of the decisions. Offsets in a transaction are the exception:
+//     they are appended by their caller, and read back along with the markers.
+//   - From its admission until its marker is applied, an offset in a transaction
+//     makes its partition unstable. Of two offsets, the later in the log stands.
+//   - A member is told of an assignment or an epoch only once that is durable.
+//   - A shard appends only at its own leader epoch.
 //   - A shard that cannot tell what its log holds (a write failed, the epoch
 //     changed, a record is not its own) is dropped, and the next use loads it again.
 //   - No lock is held while waiting for the log, the disk or metadata.
@@ -25,6 +30,7 @@ import (
 	"fmt"
 	"hash/fnv"
 	"log/slog"
+	"sync"
 	"sync/atomic"
 	"time"
 
@@ -32,6 +38,7 @@ import (
 
 	"github.com/picokafka/picokafka/broker"
 	"github.com/picokafka/picokafka/groups/internal/classic"
+	"github.com/picokafka/picokafka/groups/internal/consumer"
 )
 
 // Config tunes a Coordinator.
@@ -39,6 +46,10 @@ type Config struct {
 	// InitialRebalanceDelay is how long an empty group waits for more members
 	// before its first generation. Zero does not wait.
 	InitialRebalanceDelay time.Duration
+	// ConsumerHeartbeatInterval is how often the members of consumer groups
+	// (KIP-848) are asked to call, and ConsumerSessionTimeout how long they may
+	// fail to. Zero means the default.
+	ConsumerHeartbeatInterval, ConsumerSessionTimeout time.Duration
 	// MaxGroups bounds the groups on this node. Zero means DefaultMaxGroups.
 	MaxGroups int
 	// Logger defaults to one that discards.
@@ -48,13 +59,15 @@ type Config struct {
 // Coordinator serves the groups whose partitions this node owns. It is safe for
 // concurrent use.
 type Coordinator struct {
-	host     host
-	protocol classic.Config
-	logger   *slog.Logger
+	host             host
+	config           Config
+	protocol         classic.Config
+	consumerProtocol consumer.Config
+	logger           *slog.Logger
 
 	ctx   context.Context // ends when the coordinator stops
 	stop  context.CancelCauseFunc
-	swept chan struct{} // closed when the sweeper has returned
+	tasks sync.WaitGroup // the sweeper, and the follower of owners
 
 	timersStopped atomic.Bool
 
@@ -74,21 +87,30 @@ func New(b *broker.Broker, config Config) *Coordinator {
 }
 
 func start(h host, config Config) *Coordinator {
+	config.MaxGroups = cmp.Or(config.MaxGroups, DefaultMaxGroups)
+	config.ConsumerHeartbeatInterval = cmp.Or(config.ConsumerHeartbeatInterval, DefaultConsumerHeartbeatInterval)
+	config.ConsumerSessionTimeout = cmp.Or(config.ConsumerSessionTimeout, DefaultConsumerSessionTimeout)
 	c := &Coordinator{
+		config:   config,
 		host:     h,
 		protocol: classic.Config{InitialDelay: config.InitialRebalanceDelay, SaveTimeout: storageTimeout, NewID: uuid.NewString},
 		logger:   cmp.Or(config.Logger, slog.New(slog.DiscardHandler)),
-		swept:    make(chan struct{}),
 
-		groupCount:  quota{limit: cmp.Or(config.MaxGroups, DefaultMaxGroups)},
+		consumerProtocol: consumer.Config{SessionTimeout: config.ConsumerSessionTimeout, NewID: uuid.NewString},
+
+		groupCount:  quota{limit: config.MaxGroups},
 		memberBytes: quota{limit: maxMemberBytes},
 		offsetBytes: quota{limit: maxOffsetBytes},
 		queuedBytes: quota{limit: maxQueuedBytes},
 	}
 	c.ctx, c.stop = context.WithCancelCause(context.Background())
-	go c.sweepPeriodically()
+	c.tasks.Go(c.sweepPeriodically)
+	c.tasks.Go(c.followOwners)
 	return c
 }
+
+// Settings returns the Config, with its defaults filled in.
+func (c *Coordinator) Settings() Config { return c.config }
 
 // StopTimers ends the timeouts of sessions and rebalances for good, while calls
 // go on being served. It comes before a server stops reading heartbeats, or
@@ -102,7 +124,7 @@ func (c *Coordinator) Close() {
 	for i := range c.slots {
 		c.slots[i].close()
 	}
-	<-c.swept
+	c.tasks.Wait()
 }
 
 // Done is closed when the Coordinator has stopped: after Close, or on finding a

@@ -3,7 +3,6 @@ package groups
 import (
 	"errors"
 	"fmt"
-	"maps"
 	"reflect"
 	"runtime"
 	"sync/atomic"
@@ -40,9 +39,10 @@ func TestARestartCausesNoRebalance(t *testing.T) {
 	if after, err := r.Describe(t.Context(), "g"); err != nil || !reflect.DeepEqual(before, after) {
 		t.Fatalf("was %+v, is %+v, %v", before, after, err)
 	}
-	positions, err := r.Offsets(t.Context(), "g", []TopicPartition{{"a", 0}, {"a", 1}, {"a", 9}, {"none", 0}})
-	if err != nil || !maps.Equal(positions, map[TopicPartition]Position{commit.TopicPartition: commit.Position}) {
-		t.Fatalf("got %v, %v", positions, err)
+	for tp, want := range map[TopicPartition]Position{{"a", 0}: noPosition, {"a", 1}: commit.Position, {"a", 9}: noPosition, {"none", 0}: noPosition} {
+		if got, err := r.position("g", tp); got != want {
+			t.Fatalf("got %v, %v for %v", got, err, tp)
+		}
 	}
 
 	r.want(r.leave("g", member), nil)
@@ -57,8 +57,8 @@ func TestANamesakeTopicStartsWithoutOffsets(t *testing.T) {
 	r.want(b.DeleteTopic(t.Context(), old), nil)
 	createTopic(t, b, "b", 1)
 	r.wantOffsets("g", "a0=1")
-	if positions, err := r.Offsets(t.Context(), "g", []TopicPartition{{"b", 0}}); err != nil || len(positions) > 0 {
-		t.Fatalf("got %v, %v", positions, err)
+	if got, err := r.position("g", TopicPartition{"b", 0}); err != nil || got != noPosition {
+		t.Fatalf("got %v, %v", got, err)
 	}
 	r.want(r.commit("g", outsider, at("b", 0, 3)), nil)
 	r.restartAfter(0)
@@ -121,7 +121,7 @@ func TestConcurrentCommitsAreEachVisibleWhenAnswered(t *testing.T) {
 				if err := r.commit(group, outsider, at(tp.Topic, tp.Partition, offset)); err != nil {
 					return err
 				}
-				if got, err := r.Offsets(t.Context(), group, []TopicPartition{tp}); err != nil || got[tp].Offset != offset {
+				if got, err := r.position(group, tp); err != nil || got.Offset != offset {
 					return errors.Join(err, fmt.Errorf("committed %d, read %v", offset, got))
 				}
 			}

@@ -4,6 +4,7 @@ import (
 	"context"
 	"maps"
 	"slices"
+	"time"
 
 	"github.com/picokafka/picokafka/groups/internal/classic"
 	"github.com/picokafka/picokafka/groups/internal/record"
@@ -23,7 +24,7 @@ func (c *Coordinator) Delete(ctx context.Context, groupIDs ...string) []error {
 		writes = make([]*write, len(groupIDs))
 	)
 	for i, id := range groupIDs {
-		if shards[i], errs[i] = c.lockGroup(ctx, id); errs[i] == nil {
+		if shards[i], errs[i] = c.lockCurrent(ctx, id); errs[i] == nil {
 			writes[i], errs[i] = shards[i].deleteIfEmpty(shards[i].groups[id])
 			shards[i].mu.Unlock()
 		}
@@ -40,7 +41,7 @@ func (s *shard) deleteIfEmpty(g *group) (*write, error) {
 	switch {
 	case g == nil:
 		return nil, ErrNoGroup
-	case g.members.State() != classic.Empty:
+	case g.live().Size() > 0:
 		return nil, ErrNotEmpty
 	}
 	if err := s.checkQueue(); err != nil {
@@ -54,6 +55,9 @@ func (s *shard) deleteIfEmpty(g *group) (*write, error) {
 func (s *shard) deleteGroup(g *group) *write {
 	doomed := map[record.Partition]record.Offset{}
 	maps.Copy(doomed, g.offsets)
+	for key := range g.pending {
+		doomed[key] = record.Offset{} // Else a commit of its transaction would bring the group back.
+	}
 	for _, w := range s.unsettled {
 		for i := 0; w.group == g && i < len(w.records); i++ {
 			// Commits that are not yet visible will be by the time of the tombstones.
@@ -64,7 +68,8 @@ func (s *shard) deleteGroup(g *group) *write {
 	}
 	last := record.Record{Kind: record.KindMembership, Group: g.id, Tombstone: true}
 	w := s.bury(g, append(tombstones(g, slices.Collect(maps.Keys(doomed))), last))
-	g.members, g.saving, g.loggedGeneration = classic.New(&s.c.protocol), nil, 0
+	g.members, g.consumers, g.saving = classic.New(&s.c.protocol), nil, nil
+	g.loggedGeneration, g.emptySince = 0, time.Time{}
 	s.settle(g)
 	return w
 }
@@ -100,11 +105,11 @@ func (c *Coordinator) DeleteOffsets(ctx context.Context, groupID string, partiti
 	)
 	for i, tp := range partitions {
 		var key record.Partition
-		if key, errs[i] = topics.partition(ctx, tp); errs[i] == nil {
+		if key, errs[i] = topics.partition(ctx, tp, [16]byte{}); errs[i] == nil {
 			keys[tp] = key
 		}
 	}
-	s, err := c.lockGroup(ctx, groupID)
+	s, err := c.lockCurrent(ctx, groupID)
 	if err != nil {
 		return nil, err
 	}
@@ -138,14 +143,14 @@ func (s *shard) deleteOffsets(g *group, keys map[TopicPartition]record.Partition
 	for tp := range keys {
 		topics = append(topics, tp.Topic)
 	}
-	subscribed = g.members.Subscribed(topics)
+	subscribed = g.live().Subscribed(topics)
 	var doomed []record.Partition
 	for tp, key := range keys {
 		if !subscribed[tp.Topic] {
 			doomed = append(doomed, key)
 		}
 	}
-	if !g.stored && g.saving == nil && g.members.State() == classic.Empty {
+	if !g.stored && g.saving == nil && g.live().Size() == 0 {
 		// A group known only by its offsets outlives the last of them, so that
 		// a tool can go on to delete it.
 		s.submit(g, []record.Record{{Kind: record.KindMembership, Group: g.id, Membership: &classic.Snapshot{}}})

@@ -173,7 +173,7 @@ func TestMembershipWritesDoNotPileUpBehindAFullLog(t *testing.T) {
 
 func TestOffsetReadsCatchUpFirst(t *testing.T) {
 	for name, read := range map[string]func(*rig) error{
-		"some": func(r *rig) error { _, err := r.Offsets(r.t.Context(), "g", []TopicPartition{{"a", 0}}); return err },
+		"some": func(r *rig) error { _, err := r.position("g", TopicPartition{"a", 0}); return err },
 		"all":  func(r *rig) error { _, err := r.AllOffsets(r.t.Context(), "g"); return err },
 	} {
 		t.Run(name, func(t *testing.T) {
@@ -215,8 +215,8 @@ func TestAPartitionMovesAwayAndBack(t *testing.T) {
 func TestALoadThatIsSlowOrFailsIsRetriable(t *testing.T) {
 	simulate(t, func(t *testing.T, r *rig) {
 		member, slow := r.form("g", consumerOf("a")), make(chan struct{})
-		r.restartAfter(0)
 		r.fake.set(func(f *faults) { f.slowReads, f.readErr = slow, codec.ErrCorrupt })
+		r.restartAfter(0)
 		r.want(r.Heartbeat(t.Context(), "g", member), nil)
 		r.want(r.sync("g", member), ErrRebalancing)
 		_, err := r.List(t.Context())
@@ -237,12 +237,13 @@ func TestARecordFromANewerReleaseStopsTheCoordinator(t *testing.T) {
 	transactional := batch.Build(nil, 0, []batch.Record{{Key: key}})
 	transactional[22] |= 0x10 // The low byte of the attributes.
 	for name, stored := range map[string]batch.Batch{
-		"value version": batch.Build(nil, 0, []batch.Record{{Key: key, Value: codec.Seal(200, nil)}}),
-		"transaction":   transactional,
+		"value version":            batch.Build(nil, 0, []batch.Record{{Key: key, Value: codec.Seal(200, nil)}}),
+		"a group in a transaction": transactional,
 	} {
 		t.Run(name, func(t *testing.T) {
 			simulate(t, func(_ *testing.T, r *rig) {
 				r.fake.logs[PartitionOf("g")] = []batch.Batch{stored}
+				r.restartAfter(0)
 				r.want(r.commit("g", outsider, at("a", 0, 1)), ErrNotCoordinator)
 				<-r.Done()
 				r.want(r.Err(), codec.ErrVersion)
@@ -252,16 +253,16 @@ func TestARecordFromANewerReleaseStopsTheCoordinator(t *testing.T) {
 }
 
 func TestWritesOfAnOldEpochDoNotFollowThoseOfTheNew(t *testing.T) {
-	t.Run("one that is queued is not sent", func(t *testing.T) {
+	t.Run("those not yet appended are refused", func(t *testing.T) {
 		simulate(t, func(_ *testing.T, r *rig) {
 			full := make(chan struct{})
 			r.fake.set(func(f *faults) { f.full = full })
 			sent, queued := r.beginCommit("g", at("a", 0, 1)), r.beginCommit("g", at("a", 0, 2))
 			r.fake.set(func(f *faults) { f.epoch++ })
 			close(full)
-			r.want(<-sent, nil)
-			r.want(<-queued, ErrUnknownOutcome)
-			r.wantOffsets("g", "a0=1")
+			r.want(<-sent, ErrNotCoordinator)
+			r.want(<-queued, ErrNotCoordinator)
+			r.wantOffsets("g", "")
 		})
 	})
 	t.Run("one that is being sent is waited for", func(t *testing.T) {
@@ -272,7 +273,7 @@ func TestWritesOfAnOldEpochDoNotFollowThoseOfTheNew(t *testing.T) {
 			r.fake.set(func(f *faults) { *f = faults{epoch: 1} })
 			newer := r.beginCommit("g", at("a", 0, 2))
 			close(full)
-			r.want(<-older, ErrUnknownOutcome)
+			r.want(<-older, nil)
 			r.want(<-newer, nil)
 			synctest.Wait()
 			r.wantOffsets("g", "a0=2")
@@ -336,5 +337,61 @@ func TestANewcomerThatHangsUpIsForgotten(t *testing.T) {
 		if d, err := r.Describe(t.Context(), "g"); err != nil || len(d.Members) != 1 {
 			t.Fatalf("got %+v, %v", d, err)
 		}
+	})
+}
+
+func TestAReloadWaitsForTheWritesOfTheShardBeforeIt(t *testing.T) {
+	simulate(t, func(_ *testing.T, r *rig) {
+		r.fake.set(holdAppends)
+		first := r.beginCommit("g", at("a", 0, 1))
+		r.fake.set(func(f *faults) { f.appendErr = storage.ErrUnavailable })
+		r.want(r.commit("g", outsider, at("a", 1, 2)), ErrUnknownOutcome)
+		r.want(<-first, ErrUnknownOutcome)
+		r.fake.set(func(f *faults) { f.appendErr = nil })
+		next := r.beginCommit("g", at("a", 2, 3))
+		r.fake.heal()
+		r.want(<-next, nil)
+		r.wantOffsets("g", "a0=1 a2=3")
+	})
+}
+
+func TestAPartitionThatLeavesEndsItsWaitsAtOnce(t *testing.T) {
+	simulate(t, func(t *testing.T, r *rig) {
+		r.form("g", consumerOf("a"))
+		member := r.join("h", consumerOf("a"))
+		r.fake.set(holdAppends)
+		join, sync := r.beginJoin(t.Context(), "g", consumerOf("a")), begin(func() error { return r.sync("h", member) })
+		commit := r.beginCommit("i", at("a", 0, 1))
+		r.fake.announce(1, 1)
+		if len(join) == 0 || len(sync) == 0 {
+			t.Fatal("a join or a sync is still waiting")
+		}
+		r.want(<-join, ErrNotCoordinator)
+		r.want(<-sync, ErrNotCoordinator)
+		r.fake.heal()
+		r.want(<-commit, nil) // It was appended, so it went along.
+	})
+}
+
+func TestAPartitionThatArrivesRunsItsTimersUnasked(t *testing.T) {
+	simulate(t, func(_ *testing.T, r *rig) {
+		req := consumerOf("a")
+		req.SessionTimeout = sweepInterval / 4
+		r.form("g", req)
+		r.fake.announce(1, 1)
+		r.fake.announce(0, 2)
+		pass(req.SessionTimeout)
+		r.wantListing("g:Empty")
+	})
+}
+
+func TestNotCoordinatorCatchesUpFirst(t *testing.T) {
+	simulate(t, func(t *testing.T, r *rig) {
+		member := r.form("g", consumerOf("a"))
+		r.fake.announce(1, 1)
+		r.fake.set(func(f *faults) { f.onCatchUp = func(f *faults) { f.owner, f.epoch = 0, 2 } })
+		r.want(r.Heartbeat(t.Context(), "g", member), nil)
+		r.fake.announce(1, 1)
+		r.wantListing("g:Stable")
 	})
 }

@@ -4,6 +4,7 @@ import (
 	"errors"
 
 	"github.com/picokafka/picokafka/groups/internal/classic"
+	"github.com/picokafka/picokafka/groups/internal/consumer"
 )
 
 // Trouble that passes. After ErrUnknownOutcome the change may yet take effect.
@@ -12,6 +13,7 @@ var (
 	ErrLoading        = errors.New("the group's partition is still loading")
 	ErrUnavailable    = errors.New("the group coordinator is unavailable")
 	ErrUnknownOutcome = errors.New("the change was not confirmed as durable")
+	ErrUnstable       = errors.New("a transaction may yet change the offset")
 	ErrNoRoom         = classic.ErrNoRoom
 	ErrNotSaved       = classic.ErrNotSaved
 )
@@ -27,6 +29,15 @@ var (
 	ErrSessionTimeout       = classic.ErrSessionTimeout
 	ErrGroupFull            = classic.ErrGroupFull
 	ErrTooLarge             = classic.ErrTooLarge
+
+	ErrInvalidHeartbeat   = consumer.ErrInvalidRequest
+	ErrFencedEpoch        = consumer.ErrFencedEpoch
+	ErrStaleEpoch         = consumer.ErrStaleEpoch
+	ErrUnreleasedInstance = consumer.ErrUnreleasedInstance
+	ErrUnknownAssignor    = consumer.ErrUnknownAssignor
+	ErrInvalidPattern     = consumer.ErrInvalidPattern
+	ErrCannotUpgrade      = consumer.ErrCannotUpgrade
+	ErrOldCommit          = consumer.ErrOldCommit
 )
 
 // Refusals that concern a group or its offsets. An unknown topic or partition

@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"github.com/picokafka/picokafka/groups/internal/classic"
+	"github.com/picokafka/picokafka/groups/internal/consumer"
 	"github.com/picokafka/picokafka/groups/internal/record"
 )
 
@@ -16,10 +17,8 @@ const (
 	sweepInterval       = time.Minute
 )
 
-// sweepPeriodically also loads the partitions that no client has used, so that
-// members that died along with the previous coordinator expire too.
+// sweepPeriodically also tries again to load the partitions that failed to.
 func (c *Coordinator) sweepPeriodically() {
-	defer close(c.swept)
 	ticker := time.NewTicker(sweepInterval)
 	defer ticker.Stop()
 	for {
@@ -41,61 +40,54 @@ func (c *Coordinator) sweepPeriodically() {
 func (c *Coordinator) sweep(index int32) error {
 	ctx, cancel := context.WithTimeout(c.ctx, storageTimeout)
 	defer cancel()
-	s, err := c.lock(ctx, index)
+	s, err := c.lockAtEnd(ctx, index)
 	if err != nil {
 		return err
 	}
-	names := topicNames{}
-	for _, g := range s.groups {
-		names.want(g.offsets)
-	}
-	s.mu.Unlock()
-	if err := names.resolve(ctx, c.host); err != nil {
-		return err
-	}
-
-	s.mu.Lock()
 	defer s.mu.Unlock()
-	now := time.Now()
+	// These include the topic of every offset in the shard, unless it is
+	// deleted: an offset was committed before the move that brought it here.
+	now, topics := c.host.Now(), c.host.topics()
 	for _, g := range s.groups {
 		if err := s.checkQueue(); err != nil {
 			return err
 		}
 		// A tombstone would remove a fresh commit that is not yet visible, so a
 		// group with writes under way waits for the next sweep.
-		if g.writes == 0 {
-			s.expire(g, now, names)
+		if !g.busy() {
+			s.expire(g, now, topics)
 		}
 	}
 	return nil
 }
 
-func (s *shard) expire(g *group, now time.Time, names topicNames) {
-	expired := g.expiredOffsets(now, names)
-	if len(expired) == len(g.offsets) && g.members.Deserted() && now.Sub(g.members.EmptySince()) >= emptyGroupRetention {
+func (s *shard) expire(g *group, now time.Time, topics consumer.Topics) {
+	expired := g.expiredOffsets(now, topics)
+	if len(expired) == len(g.offsets) && len(g.pending) == 0 && g.live().Deserted() && now.Sub(g.emptySince) >= emptyGroupRetention {
 		s.deleteGroup(g)
 		return
 	}
 	s.bury(g, tombstones(g, expired))
 }
 
-func (g *group) expiredOffsets(now time.Time, names topicNames) []record.Partition {
+func (g *group) expiredOffsets(now time.Time, topics consumer.Topics) []record.Partition {
 	var expired, aged []record.Partition
 	var agedTopics []string
+	// While a classic group rebalances, what its members read is not known.
 	state := g.members.State()
+	settled := state == classic.Empty || state == classic.Stable
 	for key, o := range g.offsets {
-		switch name, resolved := names[key.TopicID]; {
-		case !resolved: // First committed since the names were gathered.
-		case name == "":
+		switch topic, exists := topics.ByID(key.TopicID); {
+		case !exists:
 			expired = append(expired, key)
-		case (state == classic.Empty || state == classic.Stable) && outlived(o, now, g.members.EmptySince()):
-			aged, agedTopics = append(aged, key), append(agedTopics, name)
+		case settled && !g.unstable(key) && outlived(o, now, g.emptySince):
+			aged, agedTopics = append(aged, key), append(agedTopics, topic.Name)
 		}
 	}
 	if len(aged) == 0 {
 		return expired
 	}
-	subscribed := g.members.Subscribed(agedTopics)
+	subscribed := g.live().Subscribed(agedTopics)
 	for i, key := range aged {
 		if !subscribed[agedTopics[i]] {
 			expired = append(expired, key)

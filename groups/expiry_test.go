@@ -97,16 +97,12 @@ func TestExpirySparesACommitThatIsNotYetDurable(t *testing.T) {
 	})
 }
 
-func TestADeletedTopicsOffsetsAreRemovedOnlyOnceItIsSurelyGone(t *testing.T) {
+func TestADeletedTopicsOffsetsAreRemoved(t *testing.T) {
 	simulate(t, func(t *testing.T, r *rig) {
 		r.want(r.commit("g", outsider, at("a", 0, 1), at("b", 0, 2)), nil)
 		r.fake.deleteTopic("b")
 		r.fake.set(func(f *faults) { f.metadataErr = errInjected })
 		r.want(r.commit("g", outsider, at("b", 0, 3)), ErrUnavailable)
-		pass(sweepInterval)
-		if used := r.offsetBytes.used.Load(); used != 2*offsetOverhead {
-			t.Fatalf("%d bytes of offsets remain while metadata is down", used)
-		}
 		r.fake.heal()
 		r.wantOffsets("g", "a0=1")
 		pass(sweepInterval)
@@ -120,9 +116,26 @@ func TestMembersThatDiedWithTheBrokerExpireUnasked(t *testing.T) {
 	simulate(t, func(_ *testing.T, r *rig) {
 		r.form("g", consumerOf("a"))
 		r.restartAfter(0)
-		pass(sweepInterval + testSession)
+		pass(testSession)
 		r.wantListing("g:Empty")
 		pass(emptyGroupRetention - sweepInterval)
+		r.wantListing("g:Empty")
+		pass(sweepInterval)
+		r.wantListing("")
+	})
+}
+
+func TestStoredTimesComeFromTheClustersClock(t *testing.T) {
+	simulate(t, func(_ *testing.T, r *rig) {
+		r.fake.set(func(f *faults) { f.skew = 30 * day })
+		r.want(r.commit("standalone", outsider, at("a", 0, 1)), nil)
+		member := r.form("g", consumerOf("a"))
+		r.want(r.commit("g", member, at("a", 0, 1)), nil)
+		r.skip(day)
+		r.want(r.leave("g", member), nil)
+		r.skip(6*day - sweepInterval)
+		r.wantListing("g:Empty standalone:Empty")
+		r.skip(day)
 		r.wantListing("g:Empty")
 		pass(sweepInterval)
 		r.wantListing("")

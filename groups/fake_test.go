@@ -5,8 +5,12 @@ import (
 	"errors"
 	"slices"
 	"sync"
+	"testing/synctest"
+	"time"
 
 	"github.com/picokafka/picokafka/broker"
+	"github.com/picokafka/picokafka/groups/internal/consumer"
+	"github.com/picokafka/picokafka/groups/internal/consumertest"
 	"github.com/picokafka/picokafka/storage"
 	"github.com/picokafka/picokafka/storage/batch"
 )
@@ -17,22 +21,26 @@ var errInjected = errors.New("injected fault")
 type fakeHost struct {
 	mu sync.Mutex
 	faults
-	topics   []*broker.Topic
+	known    consumertest.Topics
+	changed  chan struct{}
 	logs     [broker.GroupPartitions][]batch.Batch // durable
 	inFlight []*fakeAck
 }
 
 // faults is the part of a fakeHost that tests change.
 type faults struct {
-	owner, epoch int32
-	manual       bool          // appends stay in flight until the test lands them
-	full         chan struct{} // appends wait for it, if not nil
-	deaf         bool          // and do not notice their context end
-	slowReads    chan struct{} // reads wait for it, if not nil
-	appendErr    error
-	readErr      error
-	metadataErr  error
-	onCatchUp    func(*faults)
+	owner, epoch  int32
+	manual        bool          // appends stay in flight until the test lands them
+	full          chan struct{} // appends wait for it, if not nil
+	deaf          bool          // and notice neither their context end nor a new epoch
+	slowReads     chan struct{} // reads wait for it, if not nil
+	slowProducers chan struct{} // appends in transactions wait for it, if not nil
+	producerErr   error
+	appendErr     error
+	readErr       error
+	metadataErr   error
+	skew          time.Duration // of the cluster's clock
+	onCatchUp     func(*faults)
 }
 
 func (h *fakeHost) set(change func(*faults)) {
@@ -51,37 +59,44 @@ func (h *fakeHost) NodeID() int32                { return 0 }
 func (h *fakeHost) Nodes() []broker.Node         { return []broker.Node{{ID: 0}, {ID: 1}} }
 func (h *fakeHost) log(index int32) partitionLog { return fakeLog{h, index} }
 
-func (h *fakeHost) CatchUp(context.Context) error {
+func (h *fakeHost) Now() time.Time { return time.Now().Add(h.get().skew) }
+
+func (h *fakeHost) Changed() <-chan struct{} {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	h.changed = make(chan struct{})
+	return h.changed
+}
+
+// announce tells the coordinator of a change of owner, which set alone does not.
+func (h *fakeHost) announce(owner, epoch int32) {
+	synctest.Wait()
+	h.set(func(f *faults) {
+		f.owner, f.epoch = owner, epoch
+		close(h.changed)
+	})
+	synctest.Wait()
+}
+
+func (h *fakeHost) CatchUpOnOwners(ctx context.Context) { _ = h.CatchUpOnce(ctx) }
+
+func (h *fakeHost) CatchUpOnce(context.Context) error {
 	if f := h.get(); f.onCatchUp != nil {
 		h.set(f.onCatchUp)
 	}
 	return h.get().metadataErr
 }
 
-func (h *fakeHost) Topic(_ context.Context, name string) (*broker.Topic, error) {
-	return h.find(func(t *broker.Topic) bool { return t.Name == name })
-}
-
-func (h *fakeHost) TopicByID(_ context.Context, id [16]byte) (*broker.Topic, error) {
-	return h.find(func(t *broker.Topic) bool { return t.ID == id })
-}
-
-func (h *fakeHost) find(match func(*broker.Topic) bool) (*broker.Topic, error) {
+func (h *fakeHost) topics() consumer.Topics {
 	h.mu.Lock()
 	defer h.mu.Unlock()
-	if i := slices.IndexFunc(h.topics, match); i >= 0 {
-		return h.topics[i], nil
-	}
-	if h.metadataErr != nil {
-		return nil, h.metadataErr
-	}
-	return nil, broker.ErrNoTopic
+	return h.known
 }
 
 func (h *fakeHost) deleteTopic(name string) {
 	h.mu.Lock()
 	defer h.mu.Unlock()
-	h.topics = slices.DeleteFunc(h.topics, func(t *broker.Topic) bool { return t.Name == name })
+	h.known = h.known.Without(name)
 }
 
 func (h *fakeHost) flights() int {
@@ -128,15 +143,17 @@ func (h *fakeHost) heal() {
 	h.landLocked(len(h.inFlight))
 }
 
-// compact keeps each key's newest record, and drops tombstones.
+// compact keeps each key's newest committed record below the first open
+// transaction, and drops tombstones there. It returns how many records remain.
 func (h *fakeHost) compact() (kept int) {
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	for index, log := range h.logs {
+		committed, rest := splitAtStable(log)
 		newest := map[string]int64{}
-		eachRecord(log, func(r batch.Record) { newest[string(r.Key)] = r.Offset })
+		eachRecord(committed, func(r batch.Record) { newest[string(r.Key)] = r.Offset })
 		h.logs[index] = nil
-		eachRecord(log, func(r batch.Record) {
+		eachRecord(committed, func(r batch.Record) {
 			if newest[string(r.Key)] == r.Offset && r.Value != nil {
 				b := batch.Build(nil, 0, []batch.Record{r})
 				b.Place(r.Offset, 0)
@@ -144,8 +161,28 @@ func (h *fakeHost) compact() (kept int) {
 				kept++
 			}
 		})
+		h.logs[index] = append(h.logs[index], rest...)
 	}
 	return kept
+}
+
+// splitAtStable returns the batches that count below the first open transaction,
+// and all from there on.
+func splitAtStable(log []batch.Batch) (committed, rest []batch.Batch) {
+	for i, b := range log {
+		keep := !b.IsControl()
+		if keep && b.IsTransactional() {
+			end := slices.IndexFunc(log[i:], func(m batch.Batch) bool { return m.IsControl() && m.ProducerID() == b.ProducerID() })
+			if end < 0 {
+				return committed, log[i:]
+			}
+			keep, _ = log[i+end].Marker()
+		}
+		if keep {
+			committed = append(committed, b)
+		}
+	}
+	return committed, nil
 }
 
 func eachRecord(log []batch.Batch, visit func(batch.Record)) {
@@ -163,8 +200,14 @@ type fakeAck struct {
 	err   error
 }
 
-func (a *fakeAck) Done() <-chan struct{}      { return a.done }
-func (a *fakeAck) Wait(context.Context) error { <-a.done; return a.err }
+func (a *fakeAck) Done() <-chan struct{} { return a.done }
+
+func (a *fakeAck) Wait(ctx context.Context) error {
+	if !isClosed(a.done) && passGate(ctx, a.done) != nil {
+		return storage.ErrUnknownOutcome
+	}
+	return a.err
+}
 
 type fakeLog struct {
 	*fakeHost
@@ -199,7 +242,28 @@ func (l fakeLog) Read(ctx context.Context, offset int64, _ storage.ReadLimit, in
 	return storage.Bounds{End: l.end()}, l.readErr
 }
 
-func (l fakeLog) append(ctx context.Context, records []batch.Record) (int64, durability, error) {
+func (l fakeLog) append(ctx context.Context, epoch int32, records []batch.Record) (int64, durability, error) {
+	return l.appendBatch(ctx, epoch, batch.Build(nil, 0, records))
+}
+
+func (l fakeLog) appendFrom(ctx context.Context, epoch int32, producer broker.TxnProducer, records []batch.Record) (int64, durability, error) {
+	if err := errors.Join(passGate(ctx, l.get().slowProducers), l.get().producerErr); err != nil {
+		return 0, nil, err
+	}
+	b := batch.Build(nil, 0, records)
+	b.Enlist(producer.ID, producer.Epoch)
+	return l.appendBatch(ctx, epoch, b)
+}
+
+// mark ends a producer's transaction in a group's partition, as the broker would.
+func (h *fakeHost) mark(group string, producerID int64, commit bool) {
+	b := batch.BuildMarker(batch.Marker{ProducerID: producerID, Commit: commit}, 0, -1)
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	fakeLog{h, PartitionOf(group)}.enqueue(b)
+}
+
+func (l fakeLog) appendBatch(ctx context.Context, epoch int32, b batch.Batch) (int64, durability, error) {
 	f := l.get()
 	if f.deaf {
 		ctx = context.WithoutCancel(ctx)
@@ -212,18 +276,26 @@ func (l fakeLog) append(ctx context.Context, records []batch.Record) (int64, dur
 	if l.appendErr != nil {
 		return 0, nil, l.appendErr
 	}
+	if epoch != l.epoch && !f.deaf {
+		return 0, nil, storage.ErrNotOwner
+	}
+	ack := l.enqueue(b)
+	return ack.batch.BaseOffset(), ack, nil
+}
+
+func (l fakeLog) enqueue(b batch.Batch) *fakeAck {
 	base := l.end()
 	for _, ack := range l.inFlight {
 		if ack.index == l.index {
 			base = ack.batch.NextOffset()
 		}
 	}
-	ack := &fakeAck{index: l.index, batch: batch.Build(nil, 0, records), done: make(chan struct{})}
+	ack := &fakeAck{index: l.index, batch: b, done: make(chan struct{})}
 	ack.batch.Place(base, l.epoch)
 	if l.inFlight = append(l.inFlight, ack); !l.manual {
 		l.landLocked(len(l.inFlight))
 	}
-	return base, ack, nil
+	return ack
 }
 
 func passGate(ctx context.Context, gate <-chan struct{}) error {

@@ -5,97 +5,115 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"maps"
 	"slices"
 
-	"github.com/picokafka/picokafka/broker"
+	"github.com/picokafka/picokafka/groups/internal/consumer"
 	"github.com/picokafka/picokafka/groups/internal/record"
 )
 
 // CommittedOffset is a group's position in one partition.
 type CommittedOffset struct {
 	TopicPartition
+	TopicID [16]byte
 	Position
+	// Err is ErrUnstable, or says that there is no such topic or partition. The
+	// offset is then -1, as it is where the group has none.
+	Err error
 }
 
-// Offsets returns the group's durable positions in those of partitions where it
-// has one. A group that does not exist has none.
-func (c *Coordinator) Offsets(ctx context.Context, groupID string, partitions []TopicPartition) (_ map[TopicPartition]Position, err error) {
+// WantedOffset names a partition, by its topic's id unless that is zero.
+type WantedOffset struct {
+	TopicPartition
+	TopicID [16]byte
+}
+
+// FetchRequest asks for a group's positions.
+type FetchRequest struct {
+	// All asks for every position that the group has, in place of Partitions.
+	All        bool
+	Partitions []WantedOffset
+	// Member, unless nil, must be in the group at this epoch, if that is a consumer group.
+	Member *Caller
+	// RequireStable withholds a position that an open transaction may change.
+	RequireStable bool
+}
+
+var noPosition = Position{Offset: -1, LeaderEpoch: -1}
+
+// Fetch returns durable positions: one for each of the partitions asked for, or
+// all by topic and partition. A group that does not exist has none.
+func (c *Coordinator) Fetch(ctx context.Context, groupID string, req FetchRequest) (_ []CommittedOffset, err error) {
 	defer func() { err = asLoading(err) }()
 	ctx, cancel := context.WithTimeout(ctx, storageTimeout)
 	defer cancel()
-	if err := c.catchUp(ctx); err != nil {
+	// A node that has lost the group's partition and not yet heard of it would
+	// answer with old offsets, and the consumer would go back.
+	topics := c.newResolver()
+	if err := cmp.Or(checkGroupID(groupID), topics.catchUp(ctx)); err != nil {
 		return nil, err
 	}
-	topics, keys := c.newResolver(), map[TopicPartition]record.Partition{}
-	for _, tp := range partitions {
-		key, err := topics.partition(ctx, tp)
-		if errors.Is(err, ErrUnavailable) {
-			return nil, err
-		}
-		if err == nil {
-			keys[tp] = key
-		}
+	offsets := make([]CommittedOffset, len(req.Partitions))
+	for i, wanted := range req.Partitions {
+		key, err := topics.known(wanted.TopicPartition, wanted.TopicID)
+		offsets[i] = CommittedOffset{TopicPartition: wanted.TopicPartition, TopicID: key.TopicID, Position: noPosition, Err: err}
 	}
-	s, err := c.lockGroup(ctx, groupID)
+	if offsets, err = c.fetch(ctx, groupID, &req, offsets); err != nil || !req.All {
+		return offsets, err
+	}
+	return named(offsets, c.host.topics()), nil
+}
+
+// AllOffsets returns all of the group's durable positions, by topic and partition.
+func (c *Coordinator) AllOffsets(ctx context.Context, groupID string) ([]CommittedOffset, error) {
+	return c.Fetch(ctx, groupID, FetchRequest{All: true})
+}
+
+// fetch fills in the positions of offsets, or adds all without their topics' names.
+func (c *Coordinator) fetch(ctx context.Context, groupID string, req *FetchRequest, offsets []CommittedOffset) ([]CommittedOffset, error) {
+	s, err := c.lockCurrent(ctx, groupID)
 	if err != nil {
 		return nil, err
 	}
 	defer s.mu.Unlock()
-	positions := map[TopicPartition]Position{}
-	if g := s.groups[groupID]; g != nil {
-		for tp, key := range keys {
-			if o, ok := g.offsets[key]; ok {
-				positions[tp] = position(o)
-			}
+	g := s.groups[groupID]
+	if g == nil {
+		return offsets, nil
+	}
+	if req.Member != nil && g.consumers != nil {
+		if err := g.consumers.AdmitFetch(*req.Member); err != nil {
+			return nil, err
 		}
 	}
-	return positions, nil
-}
-
-// AllOffsets returns all of the group's durable positions, by topic and partition.
-func (c *Coordinator) AllOffsets(ctx context.Context, groupID string) (_ []CommittedOffset, err error) {
-	defer func() { err = asLoading(err) }()
-	ctx, cancel := context.WithTimeout(ctx, storageTimeout)
-	defer cancel()
-	if err := c.catchUp(ctx); err != nil {
-		return nil, err
-	}
-	s, err := c.lockGroup(ctx, groupID)
-	if err != nil {
-		return nil, err
-	}
-	var stored map[record.Partition]record.Offset
-	if g := s.groups[groupID]; g != nil {
-		stored = maps.Clone(g.offsets)
-	}
-	s.mu.Unlock()
-
-	names := topicNames{}
-	names.want(stored)
-	if err := names.resolve(ctx, c.host); err != nil {
-		return nil, err
-	}
-	offsets := make([]CommittedOffset, 0, len(stored))
-	for key, o := range stored {
-		if name := names[key.TopicID]; name != "" {
-			offsets = append(offsets, CommittedOffset{TopicPartition{name, key.Index}, position(o)})
+	if req.All {
+		for key := range g.offsets {
+			offsets = append(offsets, CommittedOffset{TopicPartition: TopicPartition{Partition: key.Index}, TopicID: key.TopicID, Position: noPosition})
 		}
 	}
-	slices.SortFunc(offsets, func(a, b CommittedOffset) int {
-		return cmp.Or(cmp.Compare(a.Topic, b.Topic), cmp.Compare(a.Partition, b.Partition))
-	})
+	for i := range offsets {
+		o := &offsets[i]
+		key := record.Partition{TopicID: o.TopicID, Index: o.Partition}
+		if req.RequireStable && g.unstable(key) {
+			o.Err = ErrUnstable
+		} else if stored, ok := g.offsets[key]; ok {
+			o.Position = Position{Offset: stored.Offset, LeaderEpoch: stored.LeaderEpoch, Metadata: stored.Metadata}
+		}
+	}
 	return offsets, nil
 }
 
-// catchUp comes before every read of offsets. A node that has lost the group's
-// partition and not yet heard of it would otherwise answer with old ones, and
-// the consumer would go back.
-func (c *Coordinator) catchUp(ctx context.Context) error {
-	if err := c.host.CatchUp(ctx); err != nil {
-		return unavailable(err)
+// named returns offsets sorted and with their topics' names, but for deleted topics.
+func named(offsets []CommittedOffset, topics consumer.Topics) []CommittedOffset {
+	kept := offsets[:0]
+	for _, o := range offsets {
+		if topic, ok := topics.ByID(o.TopicID); ok {
+			o.Topic = topic.Name
+			kept = append(kept, o)
+		}
 	}
-	return nil
+	slices.SortFunc(kept, func(a, b CommittedOffset) int {
+		return cmp.Or(cmp.Compare(a.Topic, b.Topic), cmp.Compare(a.Partition, b.Partition))
+	})
+	return kept
 }
 
 // asLoading replaces ErrUnavailable in a read of offsets. Java 3.x consumers
@@ -105,30 +123,4 @@ func asLoading(err error) error {
 		return fmt.Errorf("%w: %s", ErrLoading, err.Error())
 	}
 	return err
-}
-
-func position(o record.Offset) Position {
-	return Position{Offset: o.Offset, LeaderEpoch: o.LeaderEpoch, Metadata: o.Metadata}
-}
-
-// topicNames maps topic ids to Kafka names. Once resolved, "" is a deleted topic.
-type topicNames map[[16]byte]string
-
-func (n topicNames) want(offsets map[record.Partition]record.Offset) {
-	for key := range offsets {
-		n[key.TopicID] = ""
-	}
-}
-
-func (n topicNames) resolve(ctx context.Context, h host) error {
-	for id := range n {
-		topic, err := h.TopicByID(ctx, id)
-		switch {
-		case err == nil:
-			n[id] = topic.Name
-		case !errors.Is(err, broker.ErrNoTopic):
-			return unavailable(err)
-		}
-	}
-	return nil
 }

@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"slices"
 	"strings"
 	"testing"
 	"testing/synctest"
@@ -15,6 +14,7 @@ import (
 
 	"github.com/picokafka/picokafka/broker"
 	"github.com/picokafka/picokafka/broker/brokertest"
+	"github.com/picokafka/picokafka/groups/internal/consumertest"
 )
 
 func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
@@ -42,25 +42,21 @@ func createTopic(t testing.TB, b *broker.Broker, name string, partitions int32) 
 	return topic
 }
 
-// testTopics are a and b, with four partitions each.
-func testTopics(t *testing.T) []*broker.Topic {
-	b := brokertest.New(t)
-	return []*broker.Topic{createTopic(t, b, "a", 4), createTopic(t, b, "b", 4)}
-}
-
 // simulate runs test on a fake host and a fake clock.
 func simulate(t *testing.T, test func(*testing.T, *rig)) {
-	topics := testTopics(t)
 	synctest.Test(t, func(t *testing.T) {
-		r := newRig(t, topics)
+		r := newRig(t)
 		defer r.close()
 		test(t, r)
 	})
 }
 
-func newRig(t failer, topics []*broker.Topic) *rig {
-	fake := &fakeHost{topics: slices.Clone(topics)}
-	return &rig{Coordinator: start(fake, Config{}), t: t, fake: fake}
+// newRig has topics a and b, with four partitions each.
+func newRig(t failer) *rig {
+	fake := &fakeHost{known: consumertest.Topics{}.With("a", 4).With("b", 4)}
+	r := &rig{Coordinator: start(fake, Config{}), t: t, fake: fake}
+	synctest.Wait()
+	return r
 }
 
 // close also checks that all that was charged has been given back.
@@ -107,6 +103,15 @@ func (r *rig) offsets(group string) string {
 		texts = append(texts, fmt.Sprintf("%s%d=%d", o.Topic, o.Partition, o.Offset))
 	}
 	return strings.Join(texts, " ")
+}
+
+// position returns a group's position in one partition.
+func (r *rig) position(group string, tp TopicPartition) (Position, error) {
+	offsets, err := r.Fetch(r.t.Context(), group, FetchRequest{Partitions: []WantedOffset{{TopicPartition: tp}}, RequireStable: true})
+	if err != nil {
+		return Position{}, err
+	}
+	return offsets[0].Position, offsets[0].Err
 }
 
 func (r *rig) wantOffsets(group, want string) {

@@ -7,10 +7,14 @@ import (
 	"time"
 )
 
-// DefaultMaxGroups is the default of Config.MaxGroups.
-const DefaultMaxGroups = 10_000
+// The defaults of Config. The times are Kafka's.
+const (
+	DefaultMaxGroups                 = 10_000
+	DefaultConsumerSessionTimeout    = 45 * time.Second
+	DefaultConsumerHeartbeatInterval = 5 * time.Second
+)
 
-// The limits of one group's membership are in internal/classic.
+// The limits of one group's membership are in internal/classic and internal/consumer.
 const (
 	maxGroupIDBytes        = 1024
 	maxOffsetMetadataBytes = 4096
@@ -24,6 +28,8 @@ const (
 
 	// offsetOverhead is charged for an offset, on top of its metadata.
 	offsetOverhead = 96
+	// partitionOverhead is charged for each partition of a member that is being written.
+	partitionOverhead = 32
 
 	// storageTimeout is how long a call waits for a load, a write or metadata.
 	storageTimeout = 10 * time.Second

@@ -3,27 +3,39 @@ package groups
 import (
 	"errors"
 	"fmt"
+	"maps"
+	"slices"
 	"time"
 
 	"github.com/picokafka/picokafka/groups/internal/classic"
+	"github.com/picokafka/picokafka/groups/internal/consumer"
 	"github.com/picokafka/picokafka/groups/internal/record"
 	"github.com/picokafka/picokafka/storage"
-	"github.com/picokafka/picokafka/storage/batch"
 	"github.com/picokafka/picokafka/storage/codec"
 )
 
-const replayReadBytes = 1 << 20
+// savedGroups gathers the latest memberships during a replay, by group.
+type savedGroups map[string]*savedGroup
+
+type savedGroup struct {
+	classic   *classic.Snapshot
+	consumers *record.ConsumerGroup
+	// After compaction, members may come before the group's own record.
+	members  map[string]consumer.Member
+	patterns map[string]*consumer.Pattern
+}
 
 // load builds the shard from its log. Until it returns, no call touches the shard.
 func (s *shard) load(previous *shard) {
 	defer close(s.loaded)
 	if previous != nil {
-		// Its writer may be in the middle of an append, which must not come
-		// after one of ours.
-		previous.tasks.Wait()
+		s.outlast(previous)
 	}
-	memberships := map[string]*classic.Snapshot{}
-	end, err := s.replay(memberships)
+	saved := savedGroups{}
+	end, err := s.replay(saved)
+	if err == nil {
+		err = s.compilePatterns(saved)
+	}
 
 	s.mu.Lock()
 	defer s.mu.Unlock()
@@ -32,105 +44,132 @@ func (s *shard) load(previous *shard) {
 	case err != nil:
 		s.failLoad(fmt.Errorf("loading partition %d of the groups' log: %w", s.index, err))
 	default:
-		now := time.Now()
-		for id, snapshot := range memberships {
-			g := s.groups[id]
-			g.members, g.loggedGeneration = classic.Restore(&s.c.protocol, now, snapshot), snapshot.Generation
-			s.settle(g)
+		for id, membership := range saved {
+			if g := s.groups[id]; g != nil && g.stored {
+				s.revive(g, membership)
+			}
 		}
-		s.next, s.ready = end, true
+		s.next = end
+	}
+}
+
+// outlast waits until a dropped shard can add nothing more to the log. A change
+// of its own that landed after the load would be mixed with ours.
+func (s *shard) outlast(previous *shard) {
+	previous.tasks.Wait()
+	if last := previous.lastAppend; last != nil && previous.epoch == s.epoch {
+		select {
+		case <-last.Done():
+		case <-s.ctx.Done():
+		}
 	}
 }
 
 func (s *shard) failLoad(err error) {
-	s.reloadAt = time.Now().Add(reloadPause)
 	s.dropLocked(err)
-	if errors.Is(err, codec.ErrVersion) {
+	switch {
+	case errors.Is(err, storage.ErrNotOwner): // It has moved on already.
+	case errors.Is(err, codec.ErrVersion):
 		s.c.stop(err)
-		return
+	default:
+		s.reloadAt = time.Now().Add(reloadPause)
+		s.c.logger.Error("groups are unavailable", "err", err)
 	}
-	s.c.logger.Error("groups are unavailable", "err", err)
 }
 
-// replay applies the log up to its durable end, which it returns, and leaves
-// each group's latest membership in memberships.
-func (s *shard) replay(memberships map[string]*classic.Snapshot) (int64, error) {
+// replay applies the log up to its durable end, which it returns.
+func (s *shard) replay(saved savedGroups) (int64, error) {
 	bounds, err := s.log.Bounds()
 	if err != nil {
 		return 0, err
 	}
-	var records []record.Record
 	next := bounds.Start
 	for next < bounds.End {
-		if records, next, err = s.read(next, records[:0]); err != nil {
+		var entries []entry
+		if entries, next, err = s.read(next, bounds.End); err != nil {
 			return 0, err
 		}
-		if err := s.restore(records, memberships); err != nil {
+		if err := s.restore(entries, saved); err != nil {
 			return 0, err
 		}
 	}
 	return next, nil
 }
 
-func (s *shard) restore(records []record.Record, memberships map[string]*classic.Snapshot) error {
+func (s *shard) restore(entries []entry, saved savedGroups) error {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if err := s.ctx.Err(); err != nil {
 		return err
 	}
-	for i := range records {
-		r := &records[i]
-		g := s.ensure(r.Group)
-		s.apply(g, r)
-		if r.Membership != nil {
-			memberships[g.id] = r.Membership
-		} else if !g.stored {
-			delete(memberships, g.id)
+	for i := range entries {
+		e := &entries[i]
+		if e.transactional || e.marker {
+			s.applyTransactional(e)
+			continue
 		}
-		if !g.stored && len(g.offsets) == 0 {
-			s.forget(g)
+		for i := range e.records {
+			r := &e.records[i]
+			g := s.ensure(r.Group)
+			s.apply(g, r)
+			saved.note(r)
+			if !g.durable() {
+				s.forget(g)
+			}
 		}
 	}
 	return nil
 }
 
-// read appends to records those of some batches, from the one that starts at or
-// after from, and returns the offset that follows them.
-func (s *shard) read(from int64, records []record.Record) (_ []record.Record, next int64, err error) {
-	var stored storage.Records
-	defer stored.Release()
-	if _, err := s.log.Read(s.ctx, from, storage.ReadLimit{MaxBytes: replayReadBytes, AtLeastOne: true}, &stored); err != nil {
-		return nil, 0, err
+func (all savedGroups) note(r *record.Record) {
+	if r.Kind == record.KindOffset {
+		return
 	}
-	for _, data := range stored.Slices {
-		for len(data) > 0 {
-			var b batch.Batch
-			if b, data, err = batch.Next(data); err != nil {
-				return nil, 0, err
-			}
-			if records, err = decodeBatch(records, b); err != nil {
-				return nil, 0, fmt.Errorf("batch at offset %d: %w", b.BaseOffset(), err)
-			}
-			next = b.NextOffset()
-		}
+	saved := all[r.Group]
+	if saved == nil {
+		saved = &savedGroup{members: map[string]consumer.Member{}}
+		all[r.Group] = saved
 	}
-	if next <= from {
-		return nil, 0, fmt.Errorf("%w: nothing at offset %d, below the end", codec.ErrCorrupt, from)
+	switch {
+	case r.Kind == record.KindMembership:
+		saved.classic, saved.consumers = r.Membership, r.Consumers
+	case r.Tombstone:
+		delete(saved.members, r.MemberID)
+	default:
+		saved.members[r.MemberID] = *r.Member
 	}
-	return records, next, nil
+	if saved.classic == nil && saved.consumers == nil && len(saved.members) == 0 {
+		delete(all, r.Group)
+	}
 }
 
-func decodeBatch(records []record.Record, b batch.Batch) ([]record.Record, error) {
-	if b.IsTransactional() || b.IsControl() {
-		// Taking these for plain commits would show offsets that were aborted.
-		return nil, fmt.Errorf("transactional offsets: %w", codec.ErrVersion)
+// compilePatterns comes before any heartbeat, which would else find that the
+// group had lost its topics.
+func (s *shard) compilePatterns(all savedGroups) (err error) {
+	for id, saved := range all {
+		saved.patterns = map[string]*consumer.Pattern{}
+		for _, m := range saved.members {
+			if m.Pattern == "" || saved.patterns[m.Pattern] != nil {
+				continue
+			}
+			if saved.patterns[m.Pattern], err = consumer.Compile(s.ctx, m.Pattern, s.c.host.topics()); err != nil {
+				return fmt.Errorf("group %q: %w", id, err)
+			}
+		}
 	}
-	var decodeErr error
-	err := b.Each(func(stored batch.Record) bool {
-		var r record.Record
-		r, decodeErr = record.Decode(stored.Key, stored.Value)
-		records = append(records, r)
-		return decodeErr == nil
-	})
-	return records, errors.Join(err, decodeErr)
+	return nil
+}
+
+// revive gives g its stored members, whose sessions start now.
+func (s *shard) revive(g *group, saved *savedGroup) {
+	if c := saved.consumers; c != nil {
+		g.consumers = consumer.Restore(&s.c.consumerProtocol, time.Now(), c.Header, slices.Collect(maps.Values(saved.members)), saved.patterns)
+		if g.loggedGeneration = c.TargetEpoch; g.consumers.Deserted() {
+			g.emptySince = c.EmptySince
+		}
+	} else {
+		g.members = classic.Restore(&s.c.protocol, time.Now(), saved.classic)
+		g.loggedGeneration, g.emptySince = saved.classic.Generation, saved.classic.EmptySince
+	}
+	s.settle(g)
 }

@@ -1,6 +1,7 @@
 package groups
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"time"
@@ -28,18 +29,54 @@ type (
 
 // Join adds a member to a group, or brings it into the next generation, and
 // waits until that generation begins. ErrMemberIDRequired comes with the id.
-func (c *Coordinator) Join(ctx context.Context, groupID string, req JoinRequest) (JoinResult, error) {
-	reply := c.converse(ctx, groupID, createGroup, func(members *classic.Group, call classic.Call) { members.Join(call, req) })
-	return reply.Join, reply.Err
+func (c *Coordinator) Join(ctx context.Context, groupID string, req JoinRequest) (_ JoinResult, err error) {
+	defer func() { c.warnOfLimit(groupID, err) }()
+	if err := cmp.Or(requireGroupID(groupID), req.Check()); err != nil {
+		return JoinResult{}, err
+	}
+	s, g, err := c.lockMembers(ctx, groupID, createGroup)
+	if err != nil {
+		return JoinResult{}, err
+	}
+	return s.join(ctx, g, req)
 }
 
-// Sync waits until the leader's assignment is durable and returns the caller's share.
+// join lets go of the lock.
+func (s *shard) join(ctx context.Context, g *group, req JoinRequest) (result JoinResult, err error) {
+	if g.consumers != nil && g.consumers.Deserted() && req.MemberID == "" {
+		g.consumers, g.loggedGeneration = nil, 0 // An empty group takes the type of whoever comes.
+	}
+	if g.consumers == nil {
+		reply := s.converse(ctx, g, func(call classic.Call) { g.members.Join(call, req) })
+		return reply.Join, reply.Err
+	}
+	defer s.mu.Unlock()
+	if g.consumers.Deserted() {
+		return JoinResult{}, ErrUnknownMember
+	}
+	if err = s.checkBacklog(g, req.MemberID); err == nil {
+		result, err = g.consumers.Join(s.consumerCall(), req)
+	}
+	return result, s.conclude(ctx, g, result.MemberID, err)
+}
+
+// Sync waits until the assignment is durable and returns the caller's share.
 func (c *Coordinator) Sync(ctx context.Context, groupID string, req SyncRequest) (SyncResult, error) {
-	reply := c.converse(ctx, groupID, findGroup, func(members *classic.Group, call classic.Call) { members.Sync(call, req) })
-	if errors.Is(reply.Err, ErrLoading) {
+	s, g, err := c.lockMembers(ctx, groupID, findGroup)
+	if errors.Is(err, ErrLoading) {
 		return SyncResult{}, ErrRebalancing // Clients expect ErrLoading from a join, but not here.
 	}
-	return reply.Sync, reply.Err
+	if err != nil {
+		return SyncResult{}, err
+	}
+	if g.consumers == nil {
+		reply := s.converse(ctx, g, func(call classic.Call) { g.members.Sync(call, req) })
+		c.warnOfLimit(groupID, reply.Err)
+		return reply.Sync, reply.Err
+	}
+	defer s.mu.Unlock()
+	result, err := g.consumers.Sync(s.consumerCall(), req)
+	return result, s.conclude(ctx, g, req.MemberID, err)
 }
 
 // Heartbeat keeps a member's session alive. ErrRebalancing tells it to join again.
@@ -52,12 +89,13 @@ func (c *Coordinator) Heartbeat(ctx context.Context, groupID string, caller Call
 		return err
 	}
 	defer s.mu.Unlock()
-	return g.members.Heartbeat(time.Now(), caller) // It only puts a deadline off: nothing to settle.
+	defer s.setTimer(g) // It only moves deadlines: there is nothing else to settle.
+	return g.live().Heartbeat(time.Now(), caller)
 }
 
 // Leave removes members and returns an error, or nil, for each. A static member
-// may be named by its instance id alone. If the group is left empty, Leave
-// waits until that is durable.
+// may be named by its instance id alone. If that changes what is stored, Leave
+// waits until it is durable.
 func (c *Coordinator) Leave(ctx context.Context, groupID string, leavers []Caller) ([]error, error) {
 	s, g, err := c.lockMembers(ctx, groupID, findGroup)
 	if errors.Is(err, ErrUnknownMember) {
@@ -67,7 +105,7 @@ func (c *Coordinator) Leave(ctx context.Context, groupID string, leavers []Calle
 		return nil, err
 	}
 	earlier := g.saving
-	errs := g.members.Leave(time.Now(), leavers)
+	errs := g.live().Leave(time.Now(), leavers)
 	s.settle(g)
 	saving := g.saving
 	s.mu.Unlock()
@@ -106,25 +144,21 @@ func (c *Coordinator) lockMembers(ctx context.Context, groupID string, find look
 	return s, g, nil
 }
 
-// converse makes a request whose reply may come later, and waits for it.
-func (c *Coordinator) converse(ctx context.Context, groupID string, find lookup, request func(*classic.Group, classic.Call)) (reply classic.Reply) {
-	defer func() { c.warnOfLimit(groupID, reply.Err) }()
-	s, g, err := c.lockMembers(ctx, groupID, find)
-	if err != nil {
-		return classic.Reply{Err: err}
-	}
+// converse makes a request of the classic protocol, lets go of the lock, and
+// waits for the reply.
+func (s *shard) converse(ctx context.Context, g *group, request func(classic.Call)) classic.Reply {
 	s.ticket++
 	ticket, replied := s.ticket, make(chan classic.Reply, 1)
 	if g.waiters == nil {
 		g.waiters = map[classic.Ticket]chan<- classic.Reply{}
 	}
 	g.waiters[ticket] = replied
-	request(g.members, classic.Call{Now: time.Now(), Ticket: ticket, Room: c.memberBytes.room()})
+	request(classic.Call{Now: time.Now(), Ticket: ticket, Room: s.c.memberBytes.room()})
 	s.settle(g)
 	s.mu.Unlock()
 
 	select {
-	case reply = <-replied:
+	case reply := <-replied:
 		return reply
 	case <-s.ctx.Done():
 		return classic.Reply{Err: s.whyDropped()}

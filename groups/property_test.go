@@ -8,15 +8,16 @@ import (
 	"time"
 
 	"pgregory.net/rapid"
+
+	"github.com/picokafka/picokafka/broker"
 )
 
 // TestMemoryEndsUpAsAReplayOfTheLog overlaps requests with every kind of fault.
 // Once all is quiet, a restart must change nothing, nor must key compaction.
 func TestMemoryEndsUpAsAReplayOfTheLog(t *testing.T) {
-	topics := testTopics(t)
 	rapid.Check(t, func(t *rapid.T) {
 		rapid.SyncTest(t, func(t *rapid.T) {
-			r := newRig(t, topics)
+			r := newRig(t)
 			defer r.close()
 			r.fake.set(holdAppends)
 			for step := range rapid.IntRange(1, 60).Draw(t, "steps") {
@@ -62,6 +63,10 @@ func (r *rig) dump() string {
 	text := r.listing()
 	for _, group := range propertyGroups {
 		text += fmt.Sprintf(" %s[%s]", group, r.offsets(group))
+		for partition := range int32(3) {
+			_, err := r.position(group, TopicPartition{"a", partition})
+			text += fmt.Sprint(" ", err)
+		}
 	}
 	return text
 }
@@ -69,7 +74,8 @@ func (r *rig) dump() string {
 func randomRequest(t *rapid.T, r *rig, group string, offset int64) func() error {
 	c, partition := r.Coordinator, rapid.Int32Range(0, 2).Draw(t, "partition")
 	patience := rapid.SampledFrom([]time.Duration{time.Second, 20 * time.Second}).Draw(t, "patience")
-	kind := rapid.SampledFrom([]string{"commit", "commit", "delete", "delete offsets", "consume", "consume and leave"}).Draw(t, "kind")
+	kind := rapid.SampledFrom([]string{"commit", "commit", "delete", "delete offsets", "consume", "consume and leave", "transact", "heartbeat"}).Draw(t, "kind")
+	producer := broker.TxnProducer{ID: rapid.Int64Range(1, 2).Draw(t, "producer")}
 	return func() error {
 		ctx, cancel := context.WithTimeout(context.Background(), patience)
 		defer cancel()
@@ -77,6 +83,11 @@ func randomRequest(t *rapid.T, r *rig, group string, offset int64) func() error 
 		switch kind {
 		case "commit":
 			return c.Commit(ctx, group, commit)[0]
+		case "transact":
+			return c.CommitInTransaction(ctx, group, producer, commit)[0]
+		case "heartbeat":
+			_, err := c.ConsumerHeartbeat(ctx, group, joining(fmt.Sprint(producer.ID), "a"))
+			return err
 		case "delete":
 			return c.Delete(ctx, group)[0]
 		case "delete offsets":
@@ -99,7 +110,7 @@ func randomRequest(t *rapid.T, r *rig, group string, offset int64) func() error 
 }
 
 func randomFault(t *rapid.T, r *rig) {
-	switch rapid.SampledFrom([]string{"land", "land", "land", "wait", "lose", "refuse", "fill", "move"}).Draw(t, "fault") {
+	switch rapid.SampledFrom([]string{"land", "land", "land", "wait", "lose", "refuse", "fill", "move", "mark"}).Draw(t, "fault") {
 	case "land":
 		r.fake.land(rapid.IntRange(1, 3).Draw(t, "appends"))
 	case "wait":
@@ -123,6 +134,8 @@ func randomFault(t *rapid.T, r *rig) {
 				close(full)
 			})
 		}
+	case "mark":
+		r.fake.mark(rapid.SampledFrom(propertyGroups).Draw(t, "marked"), rapid.Int64Range(1, 2).Draw(t, "producer"), rapid.Bool().Draw(t, "commit"))
 	case "move":
 		r.fake.set(func(f *faults) { f.epoch++ })
 	}

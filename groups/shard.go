@@ -25,43 +25,34 @@ type shard struct {
 	loaded chan struct{}  // closed when the load has ended, well or badly
 	tasks  sync.WaitGroup // the loader and the writer
 
+	compiling chan struct{} // holds a token while a regular expression is tried on all topics
+
 	mu       sync.Mutex
-	ready    bool      // the load succeeded
-	reloadAt time.Time // set if it failed
+	reloadAt time.Time // set if the load failed
 	groups   map[string]*group
-	next     int64 // the offset after the last record applied
-	ticket   classic.Ticket
+	// transactions has, by producer id, where each open one has offsets.
+	transactions map[int64]map[pendingKey]struct{}
+	ticket       classic.Ticket
 
-	unsettled []*write      // not yet applied, in log order
-	sent      int           // how many of those the writer has taken
-	writing   bool          // the writer is running
-	queued    chan struct{} // tells it of a new write
-}
+	next     int64         // the offset after the last record applied; only the writer moves it
+	wanted   int64         // a durable offset up to which someone waits for that
+	advanced chan struct{} // closed when next moves; nil if nobody waits
 
-// group is one group's live membership and durable offsets.
-type group struct {
-	id      string
-	members *classic.Group
-	offsets map[record.Partition]record.Offset
-	stored  bool // the log has its membership
-
-	writes  int    // unsettled writes about it
-	saving  *write // the latest of those that stores its membership
-	waiters map[classic.Ticket]chan<- classic.Reply
-
-	timer *time.Timer
-	wake  time.Time // when timer fires, or zero
-
-	chargedBytes     int // to Coordinator.memberBytes
-	loggedGeneration int32
+	unsettled  []*write      // not yet applied, in log order
+	sent       int           // how many of those the writer has taken
+	writing    bool          // the writer is running
+	queued     chan struct{} // tells it of more to do
+	lastAppend durability    // the writer's own
 }
 
 func newShard(c *Coordinator, index, epoch int32, log partitionLog) *shard {
 	s := &shard{
 		c: c, index: index, epoch: epoch, log: log,
-		loaded: make(chan struct{}),
-		groups: map[string]*group{},
-		queued: make(chan struct{}, 1),
+		loaded:       make(chan struct{}),
+		groups:       map[string]*group{},
+		queued:       make(chan struct{}, 1),
+		compiling:    make(chan struct{}, 1),
+		transactions: map[int64]map[pendingKey]struct{}{},
 	}
 	s.ctx, s.cancel = context.WithCancelCause(c.ctx)
 	return s
@@ -88,79 +79,38 @@ func (s *shard) ensure(id string) *group {
 // apply makes a durable record visible. Live membership is ahead of the log
 // and is left alone.
 func (s *shard) apply(g *group, r *record.Record) {
-	if r.Kind == record.KindMembership {
+	switch {
+	case r.Kind == record.KindMembership:
 		g.stored = !r.Tombstone
-		return
+	case r.Kind != record.KindOffset:
+	case r.Tombstone:
+		s.dropOffset(g, r.Partition)
+		s.dropPending(g, r.Partition)
+	default:
+		s.setOffset(g, r.Partition, r.Offset)
+		supersede(g.pending[r.Partition])
 	}
-	if old, ok := g.offsets[r.Partition]; ok {
-		s.c.offsetBytes.add(-offsetSize(old))
-	}
-	if r.Tombstone {
-		delete(g.offsets, r.Partition)
-		return
-	}
+}
+
+func (s *shard) setOffset(g *group, key record.Partition, o record.Offset) {
 	if g.offsets == nil {
 		g.offsets = map[record.Partition]record.Offset{}
 	}
-	g.offsets[r.Partition] = r.Offset
-	s.c.offsetBytes.add(offsetSize(r.Offset))
+	if old, ok := g.offsets[key]; ok {
+		s.c.offsetBytes.add(-offsetSize(old))
+	}
+	g.offsets[key] = o
+	s.c.offsetBytes.add(offsetSize(o))
+}
+
+func (s *shard) dropOffset(g *group, key record.Partition) {
+	if old, ok := g.offsets[key]; ok {
+		s.c.offsetBytes.add(-offsetSize(old))
+		delete(g.offsets, key)
+	}
 }
 
 func offsetSize(o record.Offset) int { return offsetOverhead + len(o.Metadata) }
-
-// settle does what a change to g has left to do: the membership's output, its
-// timer and its accounts. It forgets a group of which nothing remains.
-func (s *shard) settle(g *group) {
-	output := g.members.TakeOutput()
-	if output.Save != nil {
-		s.save(g, output)
-		s.logRebalance(g, output)
-	}
-	for _, reply := range output.Replies {
-		g.waiters[reply.Ticket] <- reply
-		delete(g.waiters, reply.Ticket)
-	}
-	s.c.memberBytes.add(g.members.Bytes() - g.chargedBytes)
-	g.chargedBytes = g.members.Bytes()
-	s.setTimer(g)
-	if g.members.Deserted() && !g.stored && len(g.offsets) == 0 && g.writes == 0 {
-		s.forget(g)
-	}
-}
-
-func (s *shard) logRebalance(g *group, output classic.Output) {
-	if generation := output.Save.Generation; generation != g.loggedGeneration {
-		g.loggedGeneration = generation
-		s.c.logger.Info("group rebalanced", "group", g.id, "generation", generation,
-			"members", len(output.Save.Members), "cause", output.Cause)
-	}
-}
-
-func (s *shard) setTimer(g *group) {
-	wake := g.members.Wake()
-	if g.members.Deserted() {
-		wake, g.waiters = time.Time{}, nil
-	}
-	if wake.Equal(g.wake) {
-		return
-	}
-	if g.timer != nil {
-		g.timer.Stop()
-	}
-	if g.timer, g.wake = nil, wake; !wake.IsZero() {
-		g.timer = time.AfterFunc(time.Until(wake), func() { s.tick(g) })
-	}
-}
-
-func (s *shard) tick(g *group) {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	if s.holds(g) && !s.c.timersStopped.Load() {
-		g.wake = time.Time{}
-		g.members.Tick(time.Now())
-		s.settle(g)
-	}
-}
 
 // holds reports whether g is still live, after the lock has been let go.
 func (s *shard) holds(g *group) bool { return s.ctx.Err() == nil && s.groups[g.id] == g }
@@ -171,6 +121,9 @@ func (s *shard) forget(g *group) {
 	}
 	for _, o := range g.offsets {
 		s.c.offsetBytes.add(-offsetSize(o))
+	}
+	for key := range g.pending {
+		s.dropPending(g, key)
 	}
 	s.c.memberBytes.add(-g.chargedBytes)
 	s.c.groupCount.add(-1)
@@ -197,14 +150,19 @@ func (s *shard) dropLocked(cause error) {
 
 // whyDropped returns the retriable error for those who came to a dropped shard.
 func (s *shard) whyDropped() error {
-	cause := context.Cause(s.ctx)
 	switch {
 	case s.c.ctx.Err() != nil:
 		return errStopped
-	case errors.Is(cause, ErrNotCoordinator), errors.Is(cause, storage.ErrNotOwner):
+	case s.moved():
 		return ErrNotCoordinator
 	}
-	return unavailable(cause)
+	return unavailable(context.Cause(s.ctx))
+}
+
+// moved reports whether the shard was dropped because its epoch has ended.
+func (s *shard) moved() bool {
+	cause := context.Cause(s.ctx)
+	return errors.Is(cause, ErrNotCoordinator) || errors.Is(cause, storage.ErrNotOwner)
 }
 
 // unavailable keeps the words of a storage fault but not its class, which

@@ -2,7 +2,6 @@ package groups
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"slices"
 	"time"
@@ -15,9 +14,6 @@ import (
 // batchBytes is the size at which the writer stops merging writes into a batch.
 const batchBytes = 1 << 20
 
-// errForeignRecords means that a write of unknown outcome landed after all.
-var errForeignRecords = errors.New("the groups' log holds records that were not applied")
-
 // write is a change to one group on its way into the log. Its records go into
 // one batch, so they survive a crash together or not at all.
 type write struct {
@@ -25,15 +21,19 @@ type write struct {
 	records []record.Record
 	bytes   int           // charged to Coordinator.queuedBytes
 	applied chan struct{} // closed once it is durable and visible
+	flight  *flight       // nil until the writer takes it
 
-	// For a write of membership: whom to tell, and of which snapshot.
+	// For a write of classic membership: whom to tell, and of which snapshot.
 	members *classic.Group
 	serial  uint64
 }
 
-// flight is a batch that the log has taken but not yet made durable.
+// flight is a batch on its way to being durable.
 type flight struct {
-	writes     int
+	writes []*write
+	// appended is closed when the log has taken or refused it, and the rest is set.
+	appended   chan struct{}
+	refusal    error
 	base, next int64
 	durability
 }
@@ -46,7 +46,13 @@ func (s *shard) checkQueue() error {
 	return nil
 }
 
-func recordSize(r *record.Record) int { return len(r.Group) + offsetSize(r.Offset) }
+func recordSize(r *record.Record) int {
+	size := len(r.Group) + len(r.MemberID) + offsetSize(r.Offset)
+	if r.Member != nil {
+		size += r.Member.Bytes() + r.Member.Partitions()*partitionOverhead
+	}
+	return size
+}
 
 // submit queues records behind every earlier change. It does not wait.
 func (s *shard) submit(g *group, records []record.Record) *write {
@@ -59,7 +65,12 @@ func (s *shard) submit(g *group, records []record.Record) *write {
 	}
 	g.writes++
 	s.c.queuedBytes.add(w.bytes)
-	s.unsettled = append(s.unsettled, w)
+	s.unsettled, g.latest = append(s.unsettled, w), w
+	s.wakeWriter()
+	return w
+}
+
+func (s *shard) wakeWriter() {
 	if !s.writing && s.ctx.Err() == nil {
 		s.writing = true
 		s.tasks.Go(s.runWriter)
@@ -68,15 +79,14 @@ func (s *shard) submit(g *group, records []record.Record) *write {
 	case s.queued <- struct{}{}:
 	default:
 	}
-	return w
 }
 
-// save queues a group's membership. That cannot be refused, so to keep the
+// save queues a classic group's membership. That cannot be refused, so to keep the
 // queue bounded it takes over from an earlier one that is still unsent.
 func (s *shard) save(g *group, output classic.Output) {
 	w := s.submit(g, []record.Record{{Kind: record.KindMembership, Group: g.id, Membership: output.Save}})
 	w.members, w.serial = g.members, output.Serial
-	if g.saving != nil {
+	if g.saving != nil && g.saving.members == g.members {
 		if i := slices.Index(s.unsettled, g.saving); i >= s.sent {
 			w.applied = g.saving.applied
 			s.unsettled = slices.Delete(s.unsettled, i, i+1)
@@ -98,7 +108,9 @@ func (s *shard) await(ctx context.Context, w *write) error {
 	case <-ctx.Done():
 		cause = ctx.Err()
 	case <-s.ctx.Done():
-		cause = s.whyDropped()
+		if cause = s.whyDropped(); s.moved() && s.c.ctx.Err() == nil && !isClosed(w.applied) {
+			return s.awaitAcrossMove(ctx, w)
+		}
 	}
 	if isClosed(w.applied) {
 		return nil
@@ -106,21 +118,51 @@ func (s *shard) await(ctx context.Context, w *write) error {
 	return fmt.Errorf("%w: %s", ErrUnknownOutcome, cause.Error())
 }
 
+// awaitAcrossMove finds out what became of w when its partition left. A planned
+// move takes along all that was appended, and refuses the rest.
+func (s *shard) awaitAcrossMove(ctx context.Context, w *write) error {
+	s.mu.Lock()
+	f := w.flight
+	s.mu.Unlock()
+	if f == nil {
+		return ErrNotCoordinator
+	}
+	var err error
+	select {
+	case <-ctx.Done():
+		err = ctx.Err()
+	case <-f.appended:
+		if f.refusal != nil {
+			return ErrNotCoordinator
+		}
+		err = f.Wait(ctx)
+	}
+	if err != nil {
+		return fmt.Errorf("%w: %s", ErrUnknownOutcome, err.Error())
+	}
+	return nil
+}
+
 // runWriter sends writes to the log without waiting for earlier ones, and
-// applies them as they become durable. It returns when there are none.
+// applies them as they become durable, with what others have put in between. It
+// returns when there is nothing to send or apply.
 func (s *shard) runWriter() {
-	var flights []flight
+	var flights []*flight
 	for s.ctx.Err() == nil {
-		writes, more := s.take()
+		f, wanted, more := s.take()
 		if !more {
 			return
 		}
+		if len(flights) > 0 {
+			wanted = min(wanted, flights[0].base)
+		}
 		var err error
-		if len(writes) > 0 {
-			var f flight
-			f, err = s.send(writes)
-			flights = append(flights, f)
-		} else {
+		switch {
+		case f != nil:
+			err, flights = s.send(f), append(flights, f)
+		case s.next < wanted:
+			err = s.follow(wanted)
+		default:
 			select {
 			case <-flights[0].Done():
 			case <-s.queued:
@@ -131,8 +173,9 @@ func (s *shard) runWriter() {
 			err, flights = s.land(flights[0]), flights[1:]
 		}
 		if err != nil && s.ctx.Err() == nil {
-			s.c.logger.Warn("reloading groups after a failed write", "partition", s.index, "err", err)
-			s.drop(err)
+			if s.drop(err); !s.moved() {
+				s.c.logger.Warn("reloading groups after a failed write", "partition", s.index, "err", err)
+			}
 		}
 	}
 }
@@ -146,36 +189,49 @@ func isClosed(c <-chan struct{}) bool {
 	}
 }
 
-// take returns the writes for the next batch, and whether any are unsettled.
-func (s *shard) take() (writes []*write, more bool) {
+// take returns the next batch to send, if there is one, how far the log should be
+// applied, and whether the writer has anything left to do.
+func (s *shard) take() (f *flight, wanted int64, more bool) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	for bytes := 0; s.sent < len(s.unsettled) && bytes < batchBytes; s.sent++ {
-		writes = append(writes, s.unsettled[s.sent])
-		bytes += s.unsettled[s.sent].bytes
+		if f == nil {
+			f = &flight{appended: make(chan struct{})}
+		}
+		w := s.unsettled[s.sent]
+		f.writes, w.flight = append(f.writes, w), f
+		bytes += w.bytes
 	}
-	s.writing = len(s.unsettled) > 0
-	return writes, s.writing
+	s.writing = len(s.unsettled) > 0 || s.next < s.wanted
+	return f, s.wanted, s.writing
 }
 
-func (s *shard) send(writes []*write) (flight, error) {
+func encode(encoded []batch.Record, records []record.Record) []batch.Record {
+	for i := range records {
+		key, value := records[i].Encode()
+		encoded = append(encoded, batch.Record{Key: key, Value: value})
+	}
+	return encoded
+}
+
+func (s *shard) send(f *flight) error {
+	defer close(f.appended)
 	var records []batch.Record
-	for _, w := range writes {
-		for i := range w.records {
-			key, value := w.records[i].Encode()
-			records = append(records, batch.Record{Key: key, Value: value})
-		}
+	for _, w := range f.writes {
+		records = encode(records, w.records)
 	}
-	if _, epoch := s.log.Leader(); epoch != s.epoch {
-		return flight{}, ErrNotCoordinator
+	if f.base, f.durability, f.refusal = s.log.append(s.ctx, s.epoch, records); f.refusal == nil {
+		f.next, s.lastAppend = f.base+int64(len(records)), f.durability
 	}
-	base, outcome, err := s.log.append(s.ctx, records)
-	return flight{writes: len(writes), base: base, next: base + int64(len(records)), durability: outcome}, err
+	return f.refusal
 }
 
 // land applies the oldest flight, whose outcome is known.
-func (s *shard) land(f flight) error {
+func (s *shard) land(f *flight) error {
 	if err := f.Wait(s.ctx); err != nil {
+		return err
+	}
+	if err := s.follow(f.base); err != nil {
 		return err
 	}
 	s.mu.Lock()
@@ -186,9 +242,9 @@ func (s *shard) land(f flight) error {
 	if f.base != s.next {
 		return errForeignRecords
 	}
-	landed := slices.Clone(s.unsettled[:f.writes])
-	s.unsettled, s.sent, s.next = slices.Delete(s.unsettled, 0, f.writes), s.sent-f.writes, f.next
-	for _, w := range landed {
+	s.unsettled, s.sent = slices.Delete(s.unsettled, 0, len(f.writes)), s.sent-len(f.writes)
+	s.advance(f.next)
+	for _, w := range f.writes {
 		s.finish(w)
 	}
 	return nil
@@ -202,7 +258,10 @@ func (s *shard) finish(w *write) {
 	if g.saving == w {
 		g.saving = nil
 	}
-	if w.members == g.members { // Else the group was deleted meanwhile, or w holds offsets.
+	if g.latest == w {
+		g.latest = nil
+	}
+	if w.members == g.members { // Else the group was deleted or converted meanwhile, or w holds something else.
 		g.members.Saved(time.Now(), w.serial)
 	}
 	g.writes--

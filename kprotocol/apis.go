@@ -82,7 +82,7 @@ func route[R kmsg.Request](minVersion, maxVersion int16, handle func(*handler, c
 // mayAnswerAtLength reports a request whose size says little about its response's.
 func mayAnswerAtLength(req kmsg.Request) bool {
 	switch req := req.(type) {
-	case *kmsg.DescribeConfigsRequest, *kmsg.DescribeGroupsRequest,
+	case *kmsg.DescribeConfigsRequest, *kmsg.DescribeGroupsRequest, *kmsg.ConsumerGroupDescribeRequest,
 		*kmsg.DescribeProducersRequest, *kmsg.DescribeTransactionsRequest, *kmsg.ListTransactionsRequest:
 		return true
 	case *kmsg.ListConfigResourcesRequest:

@@ -4,16 +4,17 @@ import (
 	"context"
 	"strings"
 
+	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
-)
 
-// classicGroupType is what Kafka calls a group that uses JoinGroup and SyncGroup.
-const classicGroupType = "classic"
+	"github.com/picokafka/picokafka/groups"
+)
 
 var groupOperations = operations(kmsg.ACLOperationRead, kmsg.ACLOperationDelete, kmsg.ACLOperationDescribe,
 	kmsg.ACLOperationDescribeConfigs, kmsg.ACLOperationAlterConfigs)
 
-// DescribeGroups (key 15). v3 adds authorized operations, v4 instance ids.
+// DescribeGroups (key 15). v3 adds authorized operations, v4 instance ids, v6
+// an error for what is not a classic group.
 func (h *handler) describeGroups(ctx context.Context, req *kmsg.DescribeGroupsRequest) kmsg.Response {
 	resp := req.ResponseKind().(*kmsg.DescribeGroupsResponse)
 	ids := asked[string]{}
@@ -22,6 +23,9 @@ func (h *handler) describeGroups(ctx context.Context, req *kmsg.DescribeGroupsRe
 			continue
 		}
 		group := h.describeGroup(ctx, id)
+		if req.Version >= 6 && group.State == groups.Dead.String() {
+			group.ErrorCode, group.ErrorMessage = kerr.GroupIDNotFound.Code, new("no classic group has this id")
+		}
 		if req.IncludeAuthorizedOperations && group.ErrorCode == 0 {
 			group.AuthorizedOperations = groupOperations
 		}
@@ -33,7 +37,7 @@ func (h *handler) describeGroups(ctx context.Context, req *kmsg.DescribeGroupsRe
 func (h *handler) describeGroup(ctx context.Context, id string) kmsg.DescribeGroupsResponseGroup {
 	group := kmsg.NewDescribeGroupsResponseGroup()
 	d, err := h.groups.Describe(ctx, id)
-	if group.Group, group.ErrorCode = id, h.groupCode(err); err != nil {
+	if group.Group, group.ErrorCode, group.ErrorMessage = id, h.groupCode(err), errorMessage(err); err != nil {
 		return group
 	}
 	group.State, group.ProtocolType, group.Protocol = d.State.String(), d.ProtocolType, d.Protocol
@@ -50,16 +54,13 @@ func (h *handler) describeGroup(ctx context.Context, id string) kmsg.DescribeGro
 // ListGroups (key 16). v4 filters by state, v5 by type.
 func (h *handler) listGroups(ctx context.Context, req *kmsg.ListGroupsRequest) kmsg.Response {
 	resp := req.ResponseKind().(*kmsg.ListGroupsResponse)
-	if !newNameFilter(req.TypesFilter).passes(classicGroupType) {
-		return resp
-	}
 	summaries, err := h.groups.List(ctx)
 	resp.ErrorCode = h.groupCode(err)
-	states := newNameFilter(req.StatesFilter)
+	states, types := newNameFilter(req.StatesFilter), newNameFilter(req.TypesFilter)
 	for _, s := range summaries {
-		if state := s.State.String(); states.passes(state) {
+		if states.passes(string(s.State)) && types.passes(string(s.Type)) {
 			group := kmsg.NewListGroupsResponseGroup()
-			group.Group, group.ProtocolType, group.GroupState, group.GroupType = s.ID, s.ProtocolType, state, classicGroupType
+			group.Group, group.ProtocolType, group.GroupState, group.GroupType = s.ID, s.ProtocolType, string(s.State), string(s.Type)
 			resp.Groups = append(resp.Groups, group)
 		}
 	}
@@ -79,7 +80,7 @@ func newNameFilter(names []string) nameFilter {
 
 func (f nameFilter) passes(name string) bool { return len(f) == 0 || f[strings.ToLower(name)] }
 
-// DeleteGroups (key 42). Each group succeeds or fails alone.
+// DeleteGroups (key 42). Each group succeeds or fails alone. v3 adds a message.
 func (h *handler) deleteGroups(ctx context.Context, req *kmsg.DeleteGroupsRequest) kmsg.Response {
 	resp := req.ResponseKind().(*kmsg.DeleteGroupsResponse)
 	var ids []string
@@ -91,7 +92,7 @@ func (h *handler) deleteGroups(ctx context.Context, req *kmsg.DeleteGroupsReques
 	}
 	for i, err := range h.groups.Delete(ctx, ids...) {
 		group := kmsg.NewDeleteGroupsResponseGroup()
-		group.Group, group.ErrorCode = ids[i], h.groupCode(err)
+		group.Group, group.ErrorCode, group.ErrorMessage = ids[i], h.groupCode(err), errorMessage(err)
 		resp.Groups = append(resp.Groups, group)
 	}
 	return resp

@@ -37,8 +37,7 @@ func (h *handler) coordinator(keyType int8, key string) kmsg.FindCoordinatorResp
 	case groupKey:
 		node, err = h.groups.Find(key)
 	case transactionKey:
-		// The one code on which Java, librdkafka and franz-go all stop retrying.
-		err = refuse(kerr.TransactionalIDAuthorizationFailed, "transactions are not supported")
+		node, err = h.broker.TransactionCoordinator(key)
 	default:
 		err = refuse(kerr.InvalidRequest, "key type %d is not supported", keyType)
 	}

@@ -10,17 +10,20 @@ import (
 )
 
 // OffsetCommit (key 8). v0 has no member, v1 alone a time per partition, v2-4 a
-// retention. v6 adds leader epochs, v7 static members, v9 GROUP_ID_NOT_FOUND.
+// retention. v6 adds leader epochs, v7 static members, v9 member epochs and
+// GROUP_ID_NOT_FOUND, v10 topic ids.
 func (h *handler) offsetCommit(ctx context.Context, req *kmsg.OffsetCommitRequest) kmsg.Response {
 	commit := groups.CommitRequest{
 		Caller:      groupCaller(req.MemberID, req.InstanceID, req.Generation),
 		RetentionMs: req.RetentionTimeMillis,
+		Old:         req.Version < 9,
 	}
 	for _, t := range req.Topics {
 		for _, p := range t.Partitions {
 			commit.Offsets = append(commit.Offsets, groups.OffsetCommit{
 				TopicPartition: groups.TopicPartition{Topic: t.Topic, Partition: p.Partition},
 				Position:       groups.Position{Offset: p.Offset, LeaderEpoch: p.LeaderEpoch, Metadata: emptyIfNull(p.Metadata)},
+				TopicID:        t.TopicID,
 				TimeMs:         p.Timestamp,
 			})
 		}
@@ -30,13 +33,13 @@ func (h *handler) offsetCommit(ctx context.Context, req *kmsg.OffsetCommitReques
 	resp := req.ResponseKind().(*kmsg.OffsetCommitResponse)
 	for _, t := range req.Topics {
 		topic := kmsg.NewOffsetCommitResponseTopic()
-		topic.Topic = t.Topic
+		topic.Topic, topic.TopicID = t.Topic, t.TopicID
 		for i, p := range t.Partitions {
 			if req.Version < 9 && errors.Is(errs[i], groups.ErrNoGroup) {
 				errs[i] = groups.ErrIllegalGeneration
 			}
 			partition := kmsg.NewOffsetCommitResponseTopicPartition()
-			partition.Partition, partition.ErrorCode = p.Partition, h.groupCode(errs[i])
+			partition.Partition, partition.ErrorCode = p.Partition, h.groupCode(byTopicID(req.Version >= 10, errs[i]))
 			topic.Partitions = append(topic.Partitions, partition)
 		}
 		resp.Topics, errs = append(resp.Topics, topic), errs[len(t.Partitions):]

@@ -5,6 +5,7 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kerr"
 
+	"github.com/picokafka/picokafka/broker"
 	"github.com/picokafka/picokafka/groups"
 )
 
@@ -15,12 +16,15 @@ var groupAPIs = []api{
 	route(0, 5, (*handler).syncGroup).waiting(),
 	route(0, 4, (*handler).heartbeat),
 	route(0, 5, (*handler).leaveGroup),
-	route(0, 9, (*handler).offsetCommit),
-	route(0, 9, (*handler).offsetFetch),
+	route(0, 10, (*handler).offsetCommit),
+	route(0, 6, (*handler).txnOffsetCommit),
+	route(0, 10, (*handler).offsetFetch),
 	route(0, 0, (*handler).offsetDelete),
-	route(0, 5, (*handler).describeGroups),
+	route(0, 6, (*handler).describeGroups),
 	route(0, 5, (*handler).listGroups),
-	route(0, 2, (*handler).deleteGroups),
+	route(0, 3, (*handler).deleteGroups),
+	route(0, 1, (*handler).consumerGroupHeartbeat),
+	route(0, 1, (*handler).consumerGroupDescribe),
 }
 
 var groupErrorCodes = []struct {
@@ -32,6 +36,7 @@ var groupErrorCodes = []struct {
 	{groups.ErrLoading, kerr.CoordinatorLoadInProgress},
 	{groups.ErrUnavailable, kerr.CoordinatorNotAvailable},
 	{groups.ErrNoRoom, kerr.CoordinatorNotAvailable},
+	{groups.ErrUnstable, kerr.UnstableOffsetCommit},
 	{groups.ErrNotSaved, kerr.CoordinatorNotAvailable},
 
 	{groups.ErrUnknownMember, kerr.UnknownMemberID},
@@ -43,6 +48,15 @@ var groupErrorCodes = []struct {
 	{groups.ErrSessionTimeout, kerr.InvalidSessionTimeout},
 	{groups.ErrGroupFull, kerr.GroupMaxSizeReached},
 	{groups.ErrTooLarge, kerr.MessageTooLarge},
+
+	{groups.ErrInvalidHeartbeat, kerr.InvalidRequest},
+	{groups.ErrFencedEpoch, kerr.FencedMemberEpoch},
+	{groups.ErrStaleEpoch, kerr.StaleMemberEpoch},
+	{groups.ErrUnreleasedInstance, kerr.UnreleasedInstanceID},
+	{groups.ErrUnknownAssignor, kerr.UnsupportedAssignor},
+	{groups.ErrInvalidPattern, kerr.InvalidRegularExpression},
+	{groups.ErrCannotUpgrade, kerr.GroupIDNotFound},
+	{groups.ErrOldCommit, kerr.UnsupportedVersion},
 
 	{groups.ErrInvalidGroupID, kerr.InvalidGroupID},
 	{groups.ErrNoGroup, kerr.GroupIDNotFound},
@@ -64,6 +78,14 @@ func (h *handler) groupCode(err error) int16 {
 		}
 	}
 	return h.codeOr(kerr.CoordinatorNotAvailable, err)
+}
+
+// byTopicID gives a missing topic its own code in a request that names topics by id.
+func byTopicID(hasIDs bool, err error) error {
+	if hasIDs && errors.Is(err, broker.ErrNoTopic) {
+		return kerr.UnknownTopicID
+	}
+	return err
 }
 
 // emptyIfNull reads a nullable string in which null and "" mean the same.

@@ -136,10 +136,6 @@ func (g *Group) Generation() int32 { return g.generation }
 // ProtocolType returns the kind of client in the group, or "" if none ever joined.
 func (g *Group) ProtocolType() string { return g.protocolType }
 
-// EmptySince returns when an Empty group lost its last member, or the zero time
-// if it never had one.
-func (g *Group) EmptySince() time.Time { return g.emptySince }
-
 // Size returns the number of members.
 func (g *Group) Size() int { return len(g.roster.members) }
 

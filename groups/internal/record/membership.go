@@ -13,11 +13,8 @@ func encodeMembership(e *codec.Encoder, s *classic.Snapshot) {
 	e.Text(s.ProtocolType)
 	e.Text(s.Protocol)
 	e.Text(s.Leader)
-	if s.EmptySince.IsZero() {
-		e.Int(0)
-	} else {
-		e.Int(s.EmptySince.UnixMilli())
-	}
+	encodeTime(e, s.EmptySince)
+	e.Bool(s.Rebalancing)
 	e.Count(len(s.Members))
 	for i := range s.Members {
 		encodeMember(e, &s.Members[i])
@@ -26,9 +23,7 @@ func encodeMembership(e *codec.Encoder, s *classic.Snapshot) {
 
 func decodeMembership(d *codec.Decoder) *classic.Snapshot {
 	s := &classic.Snapshot{Generation: int32(d.Int()), ProtocolType: d.Text(), Protocol: d.Text(), Leader: d.Text()}
-	if ms := d.Int(); ms != 0 {
-		s.EmptySince = time.UnixMilli(ms)
-	}
+	s.EmptySince, s.Rebalancing = decodeTime(d), d.Bool()
 	for range d.Count() {
 		s.Members = append(s.Members, decodeMember(d))
 	}
@@ -42,26 +37,51 @@ func encodeMember(e *codec.Encoder, m *classic.Member) {
 	e.Text(m.ClientHost)
 	e.Int(m.SessionTimeout.Milliseconds())
 	e.Int(m.RebalanceTimeout.Milliseconds())
-	e.Count(len(m.Protocols))
-	for _, p := range m.Protocols {
-		e.Text(p.Name)
-		e.Bytes(p.Metadata)
-	}
+	encodeProtocols(e, m.Protocols)
 	e.Bytes(m.Assignment)
 }
 
 func decodeMember(d *codec.Decoder) classic.Member {
-	m := classic.Member{
+	return classic.Member{
 		ID:               d.Text(),
 		InstanceID:       d.Text(),
 		ClientID:         d.Text(),
 		ClientHost:       d.Text(),
-		SessionTimeout:   time.Duration(d.Int()) * time.Millisecond,
-		RebalanceTimeout: time.Duration(d.Int()) * time.Millisecond,
+		SessionTimeout:   decodeDuration(d),
+		RebalanceTimeout: decodeDuration(d),
+		Protocols:        decodeProtocols(d),
+		Assignment:       bytes.Clone(d.Bytes()),
 	}
-	for range d.Count() {
-		m.Protocols = append(m.Protocols, classic.Protocol{Name: d.Text(), Metadata: bytes.Clone(d.Bytes())})
-	}
-	m.Assignment = bytes.Clone(d.Bytes())
-	return m
 }
+
+func encodeProtocols(e *codec.Encoder, protocols []classic.Protocol) {
+	e.Count(len(protocols))
+	for _, p := range protocols {
+		e.Text(p.Name)
+		e.Bytes(p.Metadata)
+	}
+}
+
+func decodeProtocols(d *codec.Decoder) (protocols []classic.Protocol) {
+	for range d.Count() {
+		protocols = append(protocols, classic.Protocol{Name: d.Text(), Metadata: bytes.Clone(d.Bytes())})
+	}
+	return protocols
+}
+
+func encodeTime(e *codec.Encoder, t time.Time) {
+	if t.IsZero() {
+		e.Int(0)
+	} else {
+		e.Int(t.UnixMilli())
+	}
+}
+
+func decodeTime(d *codec.Decoder) time.Time {
+	if ms := d.Int(); ms != 0 {
+		return time.UnixMilli(ms)
+	}
+	return time.Time{}
+}
+
+func decodeDuration(d *codec.Decoder) time.Duration { return time.Duration(d.Int()) * time.Millisecond }

@@ -14,9 +14,20 @@
 //	offset key:        1 | group | topic id [16] | partition
 //	offset value:      offset | leader epoch | metadata | committed at | expires at
 //	membership key:    2 | group
-//	membership value:  generation | protocol type | protocol | leader | empty since | members
-//	member:            id | instance id | client id | client host | session timeout |
+//	membership value:  0 | generation | protocol type | protocol | leader | empty since |
+//	                   rebalancing | classic members
+//	                   1 | epoch | target epoch | topics hash | empty since
+//	classic member:    id | instance id | client id | client host | session timeout |
 //	                   rebalance timeout | protocols (name | metadata) | assignment
+//	member key:        3 | group | member id
+//	member value:      instance id | rack | client id | client host | regular expression |
+//	                   assignor | rebalance timeout | session timeout | epoch | previous epoch |
+//	                   topics | protocols | assigned (partition | since) | revoking (the same) |
+//	                   target (partition)
+//	partition:         0 | index, in the topic of the one before;  1 | topic id [16] | index
+//
+// A classic group has its members in its one membership record. A consumer group
+// has a record for each, so that one member's step writes little.
 package record
 
 import (
@@ -24,6 +35,7 @@ import (
 	"slices"
 
 	"github.com/picokafka/picokafka/groups/internal/classic"
+	"github.com/picokafka/picokafka/groups/internal/consumer"
 	"github.com/picokafka/picokafka/storage/codec"
 )
 
@@ -34,16 +46,20 @@ type Kind byte
 const (
 	KindOffset     Kind = 1
 	KindMembership Kind = 2
+	KindMember     Kind = 3
+)
+
+// The first field of a membership.
+const (
+	classicType  = 0
+	consumerType = 1
 )
 
 const valueVersion = 1
 
 // Partition names a topic's partition by topic id, so that a new topic never
 // inherits the offsets of a deleted namesake.
-type Partition struct {
-	TopicID [16]byte
-	Index   int32
-}
+type Partition = consumer.Partition
 
 // Offset is a committed position.
 type Offset struct {
@@ -60,9 +76,15 @@ type Record struct {
 	Group     string
 	Tombstone bool
 
-	Partition  Partition         // for KindOffset
-	Offset     Offset            // for KindOffset, unless a tombstone
-	Membership *classic.Snapshot // for KindMembership, unless a tombstone
+	Partition Partition // for KindOffset
+	Offset    Offset    // for KindOffset, unless a tombstone
+
+	// KindMembership has one of these, unless it is a tombstone.
+	Membership *classic.Snapshot
+	Consumers  *ConsumerGroup
+
+	MemberID string           // for KindMember
+	Member   *consumer.Member // for KindMember, unless a tombstone
 }
 
 // Encode returns the record's key and value. A tombstone's value is nil.
@@ -74,13 +96,22 @@ func (r *Record) Encode() (key, value []byte) {
 		e.Raw(r.Partition.TopicID[:])
 		e.Int(int64(r.Partition.Index))
 	}
+	if r.Kind == KindMember {
+		e.Text(r.MemberID)
+	}
 	key = slices.Clip(e.B)
 	switch {
 	case r.Tombstone:
 		return key, nil
 	case r.Kind == KindOffset:
 		encodeOffset(&e, r.Offset)
+	case r.Kind == KindMember:
+		encodeConsumer(&e, r.Member)
+	case r.Consumers != nil:
+		e.Byte(consumerType)
+		encodeConsumerGroup(&e, r.Consumers)
 	default:
+		e.Byte(classicType)
 		encodeMembership(&e, r.Membership)
 	}
 	return key, codec.Seal(valueVersion, e.B[len(key):])
@@ -104,13 +135,16 @@ func Decode(key, value []byte) (Record, error) {
 func decodeKey(key []byte) (Record, error) {
 	d := codec.NewDecoder(key)
 	r := Record{Kind: Kind(d.Byte())}
-	if r.Kind != KindOffset && r.Kind != KindMembership {
+	if r.Kind < KindOffset || r.Kind > KindMember {
 		d.Fail(fmt.Errorf("kind %d: %w", r.Kind, codec.ErrVersion))
 	}
 	r.Group = d.Text()
 	if r.Kind == KindOffset {
 		copy(r.Partition.TopicID[:], d.Raw(len(r.Partition.TopicID)))
 		r.Partition.Index = int32(d.Int())
+	}
+	if r.Kind == KindMember {
+		r.MemberID = d.Text()
 	}
 	return r, d.Finish()
 }
@@ -121,12 +155,26 @@ func (r *Record) decodeValue(value []byte) error {
 		return err
 	}
 	d := codec.NewDecoder(fields)
-	if r.Kind == KindOffset {
+	switch r.Kind {
+	case KindOffset:
 		r.Offset = decodeOffset(d)
-	} else {
-		r.Membership = decodeMembership(d)
+	case KindMember:
+		r.Member = decodeConsumer(d, r.MemberID)
+	case KindMembership:
+		r.decodeGroup(d)
 	}
 	return d.Finish()
+}
+
+func (r *Record) decodeGroup(d *codec.Decoder) {
+	switch groupType := d.Byte(); groupType {
+	case classicType:
+		r.Membership = decodeMembership(d)
+	case consumerType:
+		r.Consumers = decodeConsumerGroup(d)
+	default:
+		d.Fail(fmt.Errorf("group type %d: %w", groupType, codec.ErrVersion))
+	}
 }
 
 func encodeOffset(e *codec.Encoder, o Offset) {

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/picokafka/picokafka/groups/internal/classic"
+	"github.com/picokafka/picokafka/groups/internal/consumer"
 	"github.com/picokafka/picokafka/storage/codec"
 )
 
@@ -32,7 +33,7 @@ var stored = []struct {
 	{
 		"members",
 		Record{Kind: KindMembership, Group: "g", Membership: &classic.Snapshot{
-			Generation: 7, ProtocolType: "t", Protocol: "p", Leader: "a",
+			Generation: 7, ProtocolType: "t", Protocol: "p", Leader: "a", Rebalancing: true,
 			Members: []classic.Member{{
 				ID: "a", InstanceID: "i", ClientID: "c", ClientHost: "h", SessionTimeout: 6 * time.Second, RebalanceTimeout: time.Minute,
 				Protocols:  []classic.Protocol{{Name: "p", Metadata: []byte{1}}, {Name: "q", Metadata: []byte{2}}},
@@ -46,6 +47,23 @@ var stored = []struct {
 		Record{Kind: KindMembership, Group: "", Membership: &classic.Snapshot{Generation: 8, ProtocolType: "t", EmptySince: time.UnixMilli(9)}},
 		"0200", "0110017400001200ed619fe7",
 	},
+	{
+		"consumer group",
+		Record{Kind: KindMembership, Group: "g", Consumers: &ConsumerGroup{Header: consumer.Header{Epoch: 3, TargetEpoch: 2, TopicsHash: 300}, EmptySince: time.UnixMilli(9)}},
+		"020167", "X",
+	},
+	{
+		"consumer",
+		Record{Kind: KindMember, Group: "g", MemberID: "a", Member: &consumer.Member{
+			ID: "a", InstanceID: "i", RackID: "r", ClientID: "c", ClientHost: "h", Topics: []string{"t", "u"}, Pattern: "p", Assignor: "s",
+			RebalanceTimeout: time.Minute, SessionTimeout: 6 * time.Second, Protocols: []classic.Protocol{{Name: "q", Metadata: []byte{1}}},
+			Epoch: 5, PreviousEpoch: 4, Assigned: []consumer.Held{{Partition: partition, Since: 2}},
+			Revoking: []consumer.Held{{Partition: Partition{TopicID: [16]byte{0xcc}}, Since: 1}},
+			Target:   []Partition{partition, {TopicID: partition.TopicID, Index: 4}},
+		}},
+		"0301670161", "Y",
+	},
+	{"consumer tombstone", Record{Kind: KindMember, Group: "g", MemberID: "a", Tombstone: true}, "0301670161", ""},
 	{"group tombstone", Record{Kind: KindMembership, Group: "g", Tombstone: true}, "020167", ""},
 }
 
@@ -77,6 +95,7 @@ func TestUnreadableRecords(t *testing.T) {
 		{"no key", nil, value, codec.ErrCorrupt},
 		{"cut key", key[:10], value, codec.ErrCorrupt},
 		{"newer kind", []byte{99, 1, 'g'}, nil, codec.ErrVersion},
+		{"newer type of group", []byte{2, 1, 'g'}, codec.Seal(valueVersion, []byte{9}), codec.ErrVersion},
 		{"newer value", key, codec.Seal(valueVersion+1, fields), codec.ErrVersion},
 		{"empty value", key, []byte{}, codec.ErrCorrupt},
 		{"bad checksum", key, value[:len(value)-1], codec.ErrCorrupt},

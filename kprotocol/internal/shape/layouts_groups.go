@@ -22,4 +22,10 @@ var groupLayouts = map[kmsg.Key][]field{
 	kmsg.ListGroups:      {values(str).from(4), values(str).from(5)},
 	kmsg.DeleteGroups:    {values(str)},
 	kmsg.OffsetDelete:    {str, structs(str, structs(i32))},
+	kmsg.TxnOffsetCommit: {
+		str, str, i64, i16, i32.from(3), str.from(3), str.from(3),
+		structs(str.upTo(5), uuid.from(6), structs(i32, i64, i32.from(2), str)),
+	},
+	kmsg.ConsumerGroupHeartbeat: {str, str, i32, str, str, i32, values(str), str.from(1), str, structs(uuid, values(i32))},
+	kmsg.ConsumerGroupDescribe:  {values(str), flag},
 }
