@@ -13,7 +13,6 @@ import (
 	"go.uber.org/goleak"
 
 	"github.com/picokafka/picokafka/broker"
-	"github.com/picokafka/picokafka/broker/brokertest"
 	"github.com/picokafka/picokafka/groups/internal/consumertest"
 )
 

@@ -40,17 +40,17 @@ var stored = []struct {
 				Assignment: []byte{3},
 			}},
 		}},
-		"020167", "010e01740170016100010161016901630168e05dc0a9070201700101017101020103ab83670b",
+		"020167", "01000e0174017001610001010161016901630168e05dc0a90702017001010171010201032934c222",
 	},
 	{
 		"empty group",
 		Record{Kind: KindMembership, Group: "", Membership: &classic.Snapshot{Generation: 8, ProtocolType: "t", EmptySince: time.UnixMilli(9)}},
-		"0200", "0110017400001200ed619fe7",
+		"0200", "01001001740000120000023acb1a",
 	},
 	{
 		"consumer group",
 		Record{Kind: KindMembership, Group: "g", Consumers: &ConsumerGroup{Header: consumer.Header{Epoch: 3, TargetEpoch: 2, TopicsHash: 300}, EmptySince: time.UnixMilli(9)}},
-		"020167", "X",
+		"020167", "01010604ac0212cd84ec59",
 	},
 	{
 		"consumer",
@@ -61,7 +61,8 @@ var stored = []struct {
 			Revoking: []consumer.Held{{Partition: Partition{TopicID: [16]byte{0xcc}}, Since: 1}},
 			Target:   []Partition{partition, {TopicID: partition.TopicID, Index: 4}},
 		}},
-		"0301670161", "Y",
+		"0301670161", "01016901720163016801700173c0a907e05d0a08020174017501017101010101" +
+			"aa0000000000000000000000000000bb06040101cc00000000000000000000000000000000020201aa0000000000000000000000000000bb060008151ac525",
 	},
 	{"consumer tombstone", Record{Kind: KindMember, Group: "g", MemberID: "a", Tombstone: true}, "0301670161", ""},
 	{"group tombstone", Record{Kind: KindMembership, Group: "g", Tombstone: true}, "020167", ""},
