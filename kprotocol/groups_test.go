@@ -24,6 +24,7 @@ type groupClient struct {
 	generation int32
 }
 
+// newestGroupVersion is the last at which offsets are named by their topics' names.
 const newestGroupVersion = 9
 
 func (s *testServer) groupClient(t *testing.T, group string, version int16) *groupClient {
@@ -128,7 +129,11 @@ func (c *groupClient) describe() kmsg.DescribeGroupsResponseGroup {
 	c.t.Helper()
 	resp := askGroup[*kmsg.DescribeGroupsResponse](c, &kmsg.DescribeGroupsRequest{Groups: []string{c.group, c.group}, IncludeAuthorizedOperations: true})
 	wantSame(c.t, "descriptions of a group named twice", len(resp.Groups), 1)
-	wantCode(c.t, resp.Groups[0].ErrorCode, nil)
+	if resp.Version >= 6 && resp.Groups[0].State == "Dead" {
+		wantCode(c.t, resp.Groups[0].ErrorCode, kerr.GroupIDNotFound)
+	} else {
+		wantCode(c.t, resp.Groups[0].ErrorCode, nil)
+	}
 	return resp.Groups[0]
 }
 
@@ -156,11 +161,10 @@ func TestFindCoordinator(t *testing.T) {
 		if version == 0 {
 			return
 		}
-		found = find(transactionKey)
-		wantCode(t, found.ErrorCode, kerr.TransactionalIDAuthorizationFailed)
-		wantSame(t, "message", *found.ErrorMessage, "transactions are not supported")
+		wantSame(t, "transactions' coordinator", find(transactionKey).Port, found.Port)
+		found = find(2)
+		wantCode(t, found.ErrorCode, kerr.InvalidRequest)
 		wantSame(t, "node", found.NodeID, -1)
-		wantCode(t, find(2).ErrorCode, kerr.InvalidRequest)
 	})
 }
 
