@@ -113,7 +113,7 @@ func (b *Broker) InitTxn(ctx context.Context, from TxnProducer, timeout time.Dur
 func (b *Broker) AddToTxn(ctx context.Context, from TxnProducer, parts ...Partition) error {
 	partitions := make([]state.TxnPartition, len(parts))
 	for i, p := range parts {
-		if partitions[i].Stream = p.stream; p.topic != nil {
+		if partitions[i] = (state.TxnPartition{Stream: p.stream, Topic: state.GroupTopicID}); p.topic != nil {
 			partitions[i].Topic = p.topic.ID
 		}
 	}

@@ -14,7 +14,7 @@ import (
 
 // TxnTopic is the partitions of one topic in a transaction.
 type TxnTopic struct {
-	Topic      *Topic // Nil for the hidden topic.
+	Name       string
 	Partitions []int32
 }
 
@@ -31,24 +31,27 @@ func (b *Broker) DescribeTxn(ctx context.Context, id string) (*state.Txn, []TxnT
 	if t == nil {
 		return nil, nil, ErrNoTxnID
 	}
-	var topics []TxnTopic
-	positions := map[*Topic]int{}
-	for _, p := range t.Partitions {
-		topic, streams := view.TopicByID(p.Topic), view.GroupStreams()
-		if topic != nil {
-			streams = topic.Streams()
-		}
-		index, exists := slices.BinarySearch(streams, p.Stream)
-		if !exists {
+	return t, byTopic(view, t.Partitions), nil
+}
+
+// byTopic leaves out the partitions of deleted topics.
+func byTopic(view *state.View, partitions []state.TxnPartition) (topics []TxnTopic) {
+	positions := map[[16]byte]int{}
+	for _, p := range partitions {
+		topic := view.TopicByID(p.Topic)
+		if p.Topic == state.GroupTopicID {
+			topic = view.GroupTopic()
+		} else if topic == nil {
 			continue
 		}
-		if _, seen := positions[topic]; !seen {
-			positions[topic], topics = len(topics), append(topics, TxnTopic{Topic: topic})
+		if _, seen := positions[p.Topic]; !seen {
+			positions[p.Topic], topics = len(topics), append(topics, TxnTopic{Name: topic.Name})
 		}
-		listed := &topics[positions[topic]]
+		index, _ := slices.BinarySearch(topic.Streams(), p.Stream)
+		listed := &topics[positions[p.Topic]]
 		listed.Partitions = append(listed.Partitions, int32(index))
 	}
-	return t, topics, nil
+	return topics
 }
 
 // CoordinatedTxns yields, from the head of the log, the transactional ids for

@@ -8,14 +8,11 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
-	"github.com/picokafka/picokafka/broker"
 	"github.com/picokafka/picokafka/broker/state"
 	"github.com/picokafka/picokafka/storage"
 )
 
 const (
-	// hiddenTopicName is what Kafka calls the topic that holds groups' offsets.
-	hiddenTopicName = "__consumer_offsets"
 	// maxTxnPatternBytes limits the pattern of a ListTransactions request.
 	maxTxnPatternBytes = 1024
 	// maxDescribedProducers limits a DescribeProducers response, but for its last partition.
@@ -46,9 +43,7 @@ func (h *handler) describeTransactions(ctx context.Context, req *kmsg.DescribeTr
 		}
 		for _, topic := range topics {
 			listed := kmsg.NewDescribeTransactionsResponseTransactionStateTopic()
-			if listed.Topic, listed.Partitions = hiddenTopicName, topic.Partitions; topic.Topic != nil {
-				listed.Topic = topic.Topic.Name
-			}
+			listed.Topic, listed.Partitions = topic.Name, topic.Partitions
 			to.Topics = append(to.Topics, listed)
 		}
 		resp.TransactionStates = append(resp.TransactionStates, to)
@@ -122,10 +117,8 @@ func (h *handler) describeProducers(ctx context.Context, req *kmsg.DescribeProdu
 	resp := req.ResponseKind().(*kmsg.DescribeProducersResponse)
 	described := 0
 	for _, from := range req.Topics {
-		topic, to := namedTopic{err: broker.CheckTopicName(from.Topic)}, kmsg.NewDescribeProducersResponseTopic()
-		if to.Topic = from.Topic; topic.err == nil {
-			topic = h.topicByName(ctx, from.Topic)
-		}
+		topic, to := h.topicByName(ctx, from.Topic), kmsg.NewDescribeProducersResponseTopic()
+		to.Topic, topic.err = from.Topic, blameName(from.Topic, topic.err)
 		for _, index := range from.Partitions {
 			var producers []storage.Producer
 			partition, err := h.ownPartition(ctx, topic, index, noEpoch)
@@ -150,7 +143,9 @@ func activeProducers(producers []storage.Producer) []kmsg.DescribeProducersRespo
 		to := &active[i]
 		to.Default()
 		to.ProducerID, to.ProducerEpoch, to.LastSequence, to.LastTimestamp = p.ID, int32(p.Epoch), p.LastSequence, p.LastTime
-		to.CoordinatorEpoch, to.CurrentTxnStartOffset = -1, p.OpenedAt
+		if to.CoordinatorEpoch, to.CurrentTxnStartOffset = -1, p.OpenedAt; p.Marked {
+			to.CoordinatorEpoch = 0 // That of every marker.
+		}
 	}
 	return active
 }

@@ -3,8 +3,8 @@ package state
 import (
 	"cmp"
 	"iter"
+	"math"
 	"slices"
-	"strings"
 
 	"github.com/tidwall/btree"
 
@@ -43,7 +43,7 @@ func (p TxnPhase) Idle() bool { return p != TxnOngoing && !p.Ending() }
 // TxnPartition is a stream in a transaction.
 type TxnPartition struct {
 	Stream catalog.StreamID
-	Topic  [16]byte // Zero for the hidden topic.
+	Topic  [16]byte
 }
 
 // Txn is a transactional id and its latest transaction. It never changes.
@@ -129,10 +129,8 @@ type txnTable struct {
 
 func newTxnTable() txnTable {
 	less := func(a, b queuedTxn) bool {
-		if order := cmp.Or(cmp.Compare(a.queue, b.queue), cmp.Compare(a.at, b.at)); order != 0 {
-			return order < 0
-		}
-		return strings.Compare(a.txn.ID, b.txn.ID) < 0
+		order := cmp.Or(cmp.Compare(a.queue, b.queue), cmp.Compare(a.at, b.at))
+		return order < 0 || order == 0 && a.txn.ID < b.txn.ID
 	}
 	return txnTable{byID: new(btree.Map[string, *Txn]), queues: btree.NewBTreeGOptions(less, btree.Options{NoLocks: true})}
 }
@@ -165,7 +163,7 @@ func (x *txnTable) count(t *Txn, sign int) {
 
 func (x *txnTable) inQueue(queue txnQueue) iter.Seq[*Txn] {
 	return func(yield func(*Txn) bool) {
-		x.queues.Ascend(queuedTxn{queue: queue, at: -1 << 63, txn: &Txn{}}, func(q queuedTxn) bool {
+		x.queues.Ascend(queuedTxn{queue: queue, at: math.MinInt64, txn: &Txn{}}, func(q queuedTxn) bool {
 			return q.queue == queue && yield(q.txn)
 		})
 	}

@@ -24,6 +24,7 @@ func (t *Table) Checkpoint(now int64) []byte {
 		p := t.byID[id]
 		e.Int(id)
 		e.Int(int64(p.epoch))
+		e.Bool(p.marked)
 		e.Int(p.lastSeen)
 		e.Int(p.lastOffset)
 		e.Int(p.lastTime)
@@ -51,7 +52,10 @@ func Restore(checkpoint []byte) (Table, error) {
 	t := Table{byID: map[int64]*producer{}}
 	for range d.Count() {
 		id := d.Int()
-		p := &producer{epoch: int16(d.Int()), lastSeen: d.Int(), lastOffset: d.Int(), lastTime: d.Int(), openedAt: d.Int(), recent: make([]Written, d.Count())}
+		p := &producer{
+			epoch: int16(d.Int()), marked: d.Bool(), lastSeen: d.Int(), lastOffset: d.Int(), lastTime: d.Int(), openedAt: d.Int(),
+			recent: make([]Written, d.Count()),
+		}
 		if len(p.recent) > window {
 			d.Fail(fmt.Errorf("%w: producer %d has %d batches", codec.ErrCorrupt, id, len(p.recent)))
 			break

@@ -52,6 +52,7 @@ type Written struct {
 
 type producer struct {
 	epoch      int16
+	marked     bool // It has had a marker.
 	lastSeen   int64
 	lastOffset int64     // Where its newest batch or marker starts.
 	lastTime   int64     // Of the same.
@@ -169,6 +170,7 @@ func (t *Table) Record(b batch.Batch, now int64) {
 	}
 	switch {
 	case b.IsControl():
+		p.marked = true
 		if i, found := slices.BinarySearch(t.open, p.openedAt); found {
 			t.open, p.openedAt = slices.Delete(t.open, i, i+1), none
 		}
@@ -199,6 +201,7 @@ type Description struct {
 	Epoch        int16
 	LastSequence int32 // -1 if it has written no batch at this epoch.
 	LastTime     int64
+	Marked       bool  // It has had a marker.
 	OpenedAt     int64 // The first offset of its open transaction, or -1.
 }
 
@@ -208,7 +211,7 @@ func (t *Table) Describe(now int64) []Description {
 	described := make([]Description, len(ids))
 	for i, id := range ids {
 		p := t.byID[id]
-		described[i] = Description{ID: id, Epoch: p.epoch, LastSequence: p.lastSequence(), LastTime: p.lastTime, OpenedAt: p.openedAt}
+		described[i] = Description{ID: id, Epoch: p.epoch, LastSequence: p.lastSequence(), LastTime: p.lastTime, Marked: p.marked, OpenedAt: p.openedAt}
 	}
 	return described
 }
