@@ -101,11 +101,18 @@ func (b *Broker) InitTxn(ctx context.Context, from TxnProducer, timeout time.Dur
 		return state.NoProducer, err
 	}
 	return b.changeTxn(ctx, id, func(view *state.View, t *state.Txn) (txnrules.Step, error) {
-		if used := view.TxnUsage(); t == nil && (used.IDs >= maxTxnIDs || used.IDBytes+len(id) > maxAllTxnIDBytes) {
-			return txnrules.Step{}, fmt.Errorf("%w: there may be %d transactional ids, of %d bytes together", ErrTxnLimit, maxTxnIDs, maxAllTxnIDBytes)
+		if err := checkRoomForID(view.TxnUsage(), id); t == nil && err != nil {
+			return txnrules.Step{}, err
 		}
 		return txnrules.Init(t, id, from.producer(), int32(timeout.Milliseconds()), b.NewProducerID)
 	})
+}
+
+func checkRoomForID(used state.TxnUsage, id string) error {
+	if used.IDs >= maxTxnIDs || used.IDBytes+len(id) > maxAllTxnIDBytes {
+		return fmt.Errorf("%w: there may be %d transactional ids, of %d bytes together", ErrTxnLimit, maxTxnIDs, maxAllTxnIDBytes)
+	}
+	return nil
 }
 
 // AddToTxn adds partitions to the producer's transaction, which begins with its
@@ -120,7 +127,7 @@ func (b *Broker) AddToTxn(ctx context.Context, from TxnProducer, parts ...Partit
 	plan := func(view *state.View, t *state.Txn) (txnrules.Step, error) {
 		step, err := txnrules.Add(t, from.producer(), partitions)
 		if cmd, adds := step.Command.(state.AddToTxn); adds {
-			err = checkTxnRoom(view, t, len(cmd.Partitions))
+			err = checkRoomInTxn(view.TxnUsage(), len(t.Partitions), len(cmd.Partitions))
 		}
 		return step, err
 	}
@@ -134,8 +141,8 @@ func (b *Broker) AddToTxn(ctx context.Context, from TxnProducer, parts ...Partit
 	return err
 }
 
-func checkTxnRoom(view *state.View, t *state.Txn, more int) error {
-	if len(t.Partitions)+more > maxTxnPartitions || view.TxnUsage().Partitions+more > maxAllTxnPartitions {
+func checkRoomInTxn(used state.TxnUsage, present, more int) error {
+	if present+more > maxTxnPartitions || used.Partitions+more > maxAllTxnPartitions {
 		return fmt.Errorf("%w: a transaction may have %d partitions, and all together %d", ErrTxnLimit, maxTxnPartitions, maxAllTxnPartitions)
 	}
 	return nil

@@ -25,7 +25,9 @@ func saved(t rapid.TB, v *View) []byte {
 func drawCommand(t *rapid.T, v *View, session catalog.SessionID) Command {
 	small := func(name string) int { return rapid.IntRange(1, 4).Draw(t, name) }
 	id := [16]byte{byte(small("id"))}
-	switch rapid.IntRange(0, 6).Draw(t, "kind") {
+	switch rapid.IntRange(0, 11).Draw(t, "kind") {
+	case 7, 8, 9, 10, 11:
+		return drawTxnCommand(t, v)
 	case 0:
 		return Announce{Node: Node{ID: 1, Slots: int32(small("slots")), KafkaAddress: "h:1"}, GroupPartitions: 2}
 	case 1, 2:
@@ -45,6 +47,7 @@ func drawCommand(t *rapid.T, v *View, session catalog.SessionID) Command {
 			flush.Object.Sections = append(flush.Object.Sections, catalog.Section{
 				Extent:     catalog.Extent{Stream: stream, Start: start, End: start + 2, Bytes: 9, Span: catalog.Span{Len: 9, Sum: 1}},
 				Checkpoint: catalog.Span{Len: uint32(small("checkpoint") / 3)},
+				Unstable:   start, LongestAbort: start,
 			})
 		}
 		return Storage{flush}
@@ -55,7 +58,7 @@ func TestHistoriesKeepTheInvariants(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
 		m, restored := NewMachine(), NewMachine()
 		live := catalog.SessionID{Node: 1}
-		for step := range 40 {
+		for step := range 60 {
 			from := live
 			var cmd Command
 			switch dice := rapid.IntRange(0, 15).Draw(t, "dice"); {
@@ -88,6 +91,7 @@ func TestHistoriesKeepTheInvariants(t *testing.T) {
 				t.Fatalf("%T acts differently on a restored snapshot", cmd)
 			}
 			checkReferences(t, m.View())
+			checkTxns(t, m.View())
 		}
 	})
 }
