@@ -47,7 +47,7 @@ type admin struct {
 // NewAdminServer serves /health, /ready and the admin API, for the whole cluster.
 func NewAdminServer(b *broker.Broker, config AdminConfig) *Server {
 	log := orDiscard(config.Logger)
-	s := newServer(b, adminAddress, log)
+	s := newServer(b, adminAddress, Origins{}, log)
 	a := &admin{
 		broker: b, groups: config.Groups, router: newRouter(s, true), serving: config.Serving,
 		bodies: &intake{

@@ -1,15 +1,20 @@
 package httpview
 
 import (
+	"fmt"
 	"net/http"
 	"net/netip"
 	"net/url"
+	"slices"
 	"strings"
 
 	"github.com/labstack/echo/v4"
 )
 
-const allowedMethods = "GET, HEAD, PUT, POST, PATCH, DELETE, OPTIONS"
+const (
+	allowedMethods = "GET, HEAD, PUT, POST, PATCH, DELETE, OPTIONS"
+	anyOrigin      = "*"
+)
 
 var (
 	allowedHeaders = strings.Join([]string{
@@ -21,9 +26,52 @@ var (
 	}, ", ")
 )
 
-// guardBrowsers keeps pages from other sites away from a node that trusts its
-// network, and keeps what a stream holds from running as the node's own page.
-func guardBrowsers(next echo.HandlerFunc) echo.HandlerFunc {
+// Origins is the sites whose pages may use a listener. Its zero value is those on loopback.
+type Origins struct{ listed []string }
+
+// UnmarshalText takes origins with commas between them, or "*" for all.
+func (o *Origins) UnmarshalText(text []byte) error {
+	o.listed = nil
+	if trimmed := strings.TrimSpace(string(text)); trimmed == anyOrigin || trimmed == "" {
+		o.listed = strings.Fields(trimmed)
+		return nil
+	}
+	for origin := range strings.SplitSeq(string(text), ",") {
+		u := parseOrigin(strings.TrimSuffix(strings.ToLower(strings.TrimSpace(origin)), "/"))
+		if u == nil || strings.Contains(u.Host, anyOrigin) {
+			return fmt.Errorf("%q is not an origin: give scheme://host or scheme://host:port, or * alone", origin)
+		}
+		// Browsers leave out a port that is the scheme's own.
+		ownPort := map[string]string{"http": ":80", "https": ":443"}[u.Scheme]
+		o.listed = append(o.listed, strings.TrimSuffix(u.String(), ownPort))
+	}
+	return nil
+}
+
+func (o Origins) allowsAll() bool { return slices.Contains(o.listed, anyOrigin) }
+
+// allowing is the value of Access-Control-Allow-Origin for a page, or "" if it is kept out.
+func (o Origins) allowing(origin string) string {
+	switch {
+	case origin == "":
+		return ""
+	case o.allowsAll():
+		return anyOrigin
+	case slices.Contains(o.listed, origin), len(o.listed) == 0 && isLoopbackOrigin(origin):
+		return origin
+	}
+	return ""
+}
+
+// lostOnRedirect reports whether a request is from a page that another node would
+// keep out. A redirected page calls itself "null", as any site can.
+func (o Origins) lostOnRedirect(c call) bool {
+	return !o.allowsAll() && o.allowing(c.header(echo.HeaderOrigin)) != ""
+}
+
+// guard keeps pages from other sites away from a node that trusts its network,
+// and keeps what a stream holds from running as the node's own page.
+func (o Origins) guard(next echo.HandlerFunc) echo.HandlerFunc {
 	return func(c echo.Context) error {
 		header := c.Response().Header()
 		header.Set(echo.HeaderCacheControl, "no-store")
@@ -33,20 +81,28 @@ func guardBrowsers(next echo.HandlerFunc) echo.HandlerFunc {
 		header.Set(echo.HeaderVary, echo.HeaderOrigin)
 
 		origin := c.Request().Header.Get(echo.HeaderOrigin)
-		trusted := origin != "" && isLoopbackOrigin(origin)
-		if trusted {
-			header.Set(echo.HeaderAccessControlAllowOrigin, origin)
+		allowed := o.allowing(origin)
+		if allowed != "" {
+			header.Set(echo.HeaderAccessControlAllowOrigin, allowed)
 			header.Set(echo.HeaderAccessControlExposeHeaders, exposedHeaders)
 		}
 		switch method := c.Request().Method; {
 		case method == http.MethodOptions:
 			return preflight(c)
-		case origin != "" && !trusted && !isRead(method):
+		case origin != "" && allowed == "" && !isRead(method):
 			// A form posts without a preflight, so withholding CORS headers is not enough.
-			return refuse(http.StatusForbidden, "permission_denied", "only pages on a loopback origin may write, and the Origin is %.100q", origin)
+			return o.refuse(origin)
 		}
 		return next(c)
 	}
+}
+
+func (o Origins) refuse(origin string) error {
+	which := "a loopback origin"
+	if len(o.listed) > 0 {
+		which = "an origin in --cors-origins"
+	}
+	return refuse(http.StatusForbidden, "permission_denied", "only pages on %s may write, and the Origin is %.100q", which, origin)
 }
 
 func preflight(c echo.Context) error {
@@ -65,9 +121,18 @@ func preflight(c echo.Context) error {
 
 func isRead(method string) bool { return method == http.MethodGet || method == http.MethodHead }
 
-func isLoopbackOrigin(origin string) bool {
+// parseOrigin returns nil unless origin is a scheme and a host, and nothing more.
+func parseOrigin(origin string) *url.URL {
 	u, err := url.Parse(origin)
-	if err != nil || (u.Scheme != "http" && u.Scheme != "https") || origin != u.Scheme+"://"+u.Host {
+	if err != nil || u.Host == "" || origin != u.Scheme+"://"+u.Host {
+		return nil
+	}
+	return u
+}
+
+func isLoopbackOrigin(origin string) bool {
+	u := parseOrigin(origin)
+	if u == nil || (u.Scheme != "http" && u.Scheme != "https") {
 		return false
 	}
 	host := strings.ToLower(u.Hostname())

@@ -40,3 +40,46 @@ func TestAStreamOfHTMLCannotRunScript(t *testing.T) {
 	n.do("GET /page?format=raw", "").want(200, guards...).want(200, "Content-Type: text/html")
 	n.do("GET /missing", "").want(404, guards...)
 }
+
+func origins(t *testing.T, text string) (o Origins) {
+	t.Helper()
+	if err := o.UnmarshalText([]byte(text)); err != nil {
+		t.Fatal(err)
+	}
+	return o
+}
+
+func TestListedOriginsReplaceLoopback(t *testing.T) {
+	n := start(t, setup{config: Config{Origins: origins(t, "https://App.example:443/, http://b.example:8080")}})
+	n.fill("/a")
+	for _, origin := range []string{"https://app.example", "http://b.example:8080"} {
+		n.do("POST /a", "x", "Origin: "+origin).want(200, "Access-Control-Allow-Origin: "+origin, "Vary: Origin")
+	}
+	for _, origin := range []string{"http://app.example", "http://b.example", "https://app.example.org", "http://localhost:3000", "null", "*"} {
+		n.do("POST /a", "x", "Origin: "+origin).want(403, "Access-Control-Allow-Origin:").wantError(403, "permission_denied", "--cors-origins")
+	}
+	for _, bad := range []string{"app.example", "https://a.example/path", "https://*.example", "*,https://a.example", "null", "https://a.example,", "https://"} {
+		if err := new(Origins).UnmarshalText([]byte(bad)); err == nil {
+			t.Errorf("%q was taken for a list of origins", bad)
+		}
+	}
+}
+
+func TestPagesReachTheOwnerWithinTheRulesOfCORS(t *testing.T) {
+	const page = "https://app.example"
+	t.Run("all origins are redirected", func(t *testing.T) {
+		c := startCluster(t, 2, Config{Origins: origins(t, "*")}).serveAll()
+		c.place("/a", 2)
+		c.streams(1).do("POST /a", "x", "Origin: "+page).want(307, "Access-Control-Allow-Origin: *")
+		c.streams(2).do("POST /a", "x", "Origin: null").want(200, "Access-Control-Allow-Origin: *")
+		c.admin(2).do("DELETE /admin/topics/a", "", "Origin: "+page).want(403)
+	})
+	t.Run("listed origins are forwarded", func(t *testing.T) {
+		c := startCluster(t, 2, Config{Origins: origins(t, page)}).serveAll()
+		c.place("/a", 2)
+		c.streams(1).do("POST /a", "x", "Origin: "+page).want(200, "Access-Control-Allow-Origin: "+page, "Pico-Next-Seq: 1")
+		c.streams(1).do("GET /a?format=raw", "", "Origin: "+page).want(200, "Access-Control-Allow-Origin: "+page).wantBody("x")
+		c.streams(1).do("POST /a", "x").want(307)
+		c.streams(2).do("POST /a", "x", "Origin: null").want(403)
+	})
+}

@@ -26,6 +26,7 @@ const (
 type router struct {
 	*peers
 	forwards bool // Or else it redirects.
+	origins  Origins
 	stopping context.Context
 
 	// Live reads have slots of their own, since they keep them for long.
@@ -34,7 +35,7 @@ type router struct {
 
 func newRouter(s *Server, forwards bool) *router {
 	return &router{
-		peers: s.peers, forwards: forwards, stopping: s.stopping,
+		peers: s.peers, forwards: forwards, origins: s.origins, stopping: s.stopping,
 		forwardSlots: semaphore.NewWeighted(maxForwards), liveForwardSlots: semaphore.NewWeighted(maxLiveForwards),
 	}
 }
@@ -122,7 +123,9 @@ func isMisdirected(err error) bool {
 }
 
 // mayForward is false for a request that has been forwarded once, so there are no loops.
-func (r *router) mayForward(c call) bool { return r.forwards && !c.isFromPeer() }
+func (r *router) mayForward(c call) bool {
+	return (r.forwards || r.origins.lostOnRedirect(c)) && !c.isFromPeer()
+}
 
 func (r *router) sendAway(c call, away *awayError, body *requestBody, metadata freshness) error {
 	peer, err := r.find(away.owner)

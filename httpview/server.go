@@ -53,6 +53,7 @@ type Server struct {
 	routes  *echo.Echo
 	buffers *buffer.Pool
 	peers   *peers
+	origins Origins
 	cancel  context.CancelFunc // Ends every request's context.
 	// stopping ends when Shutdown begins, which would otherwise wait for live reads.
 	stopping  context.Context
@@ -64,12 +65,12 @@ type Server struct {
 }
 
 // newServer takes the address at which other nodes have the same listener.
-func newServer(b *broker.Broker, address func(state.Node) string, log *slog.Logger) *Server {
+func newServer(b *broker.Broker, address func(state.Node) string, origins Origins, log *slog.Logger) *Server {
 	ctx, cancel := context.WithCancel(context.Background())
-	s := &Server{routes: echo.New(), buffers: buffer.NewPool(idleBufferBytes), cancel: cancel}
+	s := &Server{routes: echo.New(), buffers: buffer.NewPool(idleBufferBytes), origins: origins, cancel: cancel}
 	s.stopping, s.beginStop = context.WithCancel(ctx)
 	s.peers = newPeers(ctx, b, address)
-	s.routes.Use(limitWriteTime, guardBrowsers)
+	s.routes.Use(limitWriteTime, origins.guard)
 	s.answerPositions()
 
 	var protocols http.Protocols

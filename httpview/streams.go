@@ -36,6 +36,7 @@ type Config struct {
 	// Forward passes a request for a stream of another node on to that node.
 	// Otherwise the client is redirected.
 	Forward bool
+	Origins Origins
 	Logger  *slog.Logger
 }
 
@@ -55,7 +56,7 @@ type streams struct {
 // NewStreamServer serves b's streams in the pico protocol.
 func NewStreamServer(b *broker.Broker, config Config) *Server {
 	log := orDiscard(config.Logger)
-	s := newServer(b, httpAddress, log)
+	s := newServer(b, httpAddress, config.Origins, log)
 	h := &streams{
 		broker: b,
 		router: newRouter(s, config.Forward),

@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/picokafka/picokafka/broker"
+	"github.com/picokafka/picokafka/httpview"
 	"github.com/picokafka/picokafka/storage"
 )
 
@@ -60,6 +61,8 @@ type serveFlags struct {
 	Routing            string   `group:"HTTP" default:"redirect" enum:"redirect,local" help:"For a stream of another node: redirect the client to it, or serve it here (local) by forwarding."`
 	LongPollTimeoutSec seconds  `group:"HTTP" default:"25" help:"How long a long poll waits for records."`
 	SSEMaxDurationSec  seconds  `group:"HTTP" name:"sse-max-duration-sec" default:"55" help:"How long server-sent events go on before the client must connect again."`
+
+	CORSOrigins httpview.Origins `group:"HTTP" name:"cors-origins" placeholder:"ORIGIN,..." help:"The origins whose pages may read and write streams, or * for all. By default those on loopback."`
 }
 
 const (
