@@ -157,6 +157,9 @@ func (p *Postgres) Close() {
 	_ = os.RemoveAll(p.root)
 }
 
+// CPU returns the time that all of the server's processes have used, those that have ended too. It works on Linux only.
+func (p *Postgres) CPU() (time.Duration, error) { return familyCPU(p.PID()) }
+
 // Exec runs statements as the superuser, in the database "postgres".
 func (p *Postgres) Exec(ctx context.Context, statements ...string) error {
 	conn, err := pgconn.Connect(ctx, p.url("postgres", p.password))

@@ -77,3 +77,23 @@ func TestAChildDiesWithItsParent(t *testing.T) {
 		t.Fatalf("the child outlived its parent: %v", err)
 	}
 }
+
+// The shell itself only waits, first for a child that ends and then for one that does not.
+func TestAFamilysCPUCountsChildrenLivingAndDead(t *testing.T) {
+	const script = `(ulimit -t 1; while :; do :; done); echo reaped; (while kill -0 $$; do :; done); :`
+	p, err := Start(exec.Command("sh", "-c", script))
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer p.Kill()
+	ctx, cancel := context.WithTimeout(t.Context(), time.Minute)
+	defer cancel()
+	err = p.await(ctx, func() bool { return p.Stdout() != "" })
+	dead, deadErr := familyCPU(p.PID())
+	if err = errors.Join(err, deadErr); err != nil || dead < 500*time.Millisecond {
+		t.Fatalf("got %s, %v; want about a second", dead, err)
+	}
+	if err := p.await(ctx, func() bool { all, _ := familyCPU(p.PID()); return all > dead+50*time.Millisecond }); err != nil {
+		t.Fatal(err)
+	}
+}

@@ -6,10 +6,13 @@ import (
 	"errors"
 	"fmt"
 	"syscall"
+	"time"
 )
 
 func dieWithParent() *syscall.SysProcAttr { return nil }
 
-func usageOf(int) (Usage, error) {
-	return Usage{}, fmt.Errorf("measuring a process needs Linux: %w", errors.ErrUnsupported)
-}
+var errNeedsLinux = fmt.Errorf("measuring a process needs Linux: %w", errors.ErrUnsupported)
+
+func usageOf(int) (Usage, error) { return Usage{}, errNeedsLinux }
+
+func familyCPU(int) (time.Duration, error) { return 0, errNeedsLinux }
