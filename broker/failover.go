@@ -94,6 +94,7 @@ func (m maintainer) tend(ctx context.Context, id catalog.SessionID) error {
 			return m.leaveUnavailable(ctx, id, err)
 		}
 		m.logger.Warn("took over a node that had gone silent or could not write", "session", id.String())
+		defer m.engine.RemoveWALs(ctx, id)
 	default:
 		return nil
 	}

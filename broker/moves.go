@@ -122,7 +122,8 @@ func (b *Broker) rebalance(ctx context.Context) error {
 		}
 	}
 	plan := takers.Rebalance(maxRebalanceMoves)
-	if len(plan) == 0 {
+	// A node that is in doubt gets its share if it recovers.
+	if allOpen := view.Loads(func(state.Node) bool { return true }); len(plan) == 0 && len(takers) == len(allOpen) {
 		return b.meta.propose(ctx, state.Balanced{Imbalance: view.Imbalance()})
 	}
 	for from, destinations := range plan {

@@ -158,6 +158,7 @@ func (b *Broker) RemoveNode(ctx context.Context, id int32, discardWAL bool) erro
 		if err := takeOver(ctx, status.Session()); err != nil {
 			return fmt.Errorf("%w: %s", ErrNodeInUse, err.Error())
 		}
+		defer b.engine.RemoveWALs(ctx, status.Session())
 	}
 	if err := b.evacuate(ctx, id); err != nil {
 		return err

@@ -72,6 +72,9 @@ func (p Partition) Prefetch(offset int64, maxBytes int) {
 	p.broker.engine.Prefetch(p.stream, offset, maxBytes)
 }
 
+// PrefetchProducers starts to load what an idempotent Append would need, and does not wait.
+func (p Partition) PrefetchProducers() { p.broker.engine.PrefetchProducers(p.stream) }
+
 // OffsetForTime returns the first record whose time is at least ms.
 func (p Partition) OffsetForTime(ctx context.Context, ms int64) (storage.TimeOffset, error) {
 	return p.broker.engine.OffsetForTime(ctx, p.stream, ms)

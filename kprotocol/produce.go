@@ -88,6 +88,9 @@ func (p *pendingProduce) enqueue(h *handler, req *kmsg.ProduceRequest) {
 	if p.producer, p.transactional = txnProducerOf(req); p.producer.AddsImplicitly && partitions > 1 {
 		p.notAdded = p.addToTxn(h, req)
 	}
+	if partitions > 1 {
+		p.prefetchProducers(h, req)
+	}
 	p.resp.Topics = make([]kmsg.ProduceResponseTopic, len(req.Topics))
 	for i := range req.Topics {
 		p.enqueueTopic(h, req, &req.Topics[i], &p.resp.Topics[i])
@@ -108,6 +111,22 @@ func (p *pendingProduce) findTopic(h *handler, req *kmsg.ProduceRequest, ref top
 		topic.err = kerr.InvalidRequiredAcks
 	}
 	return topic
+}
+
+// prefetchProducers lets partitions that are new to this node wait for the bucket together.
+func (p *pendingProduce) prefetchProducers(h *handler, req *kmsg.ProduceRequest) {
+	for i := range req.Topics {
+		from := &req.Topics[i]
+		topic := p.findTopic(h, req, produceRef(req.Version, from))
+		for j := 0; j < len(from.Partitions) && topic.err == nil; j++ {
+			if b := onlyBatch(from.Partitions[j].Records); b == nil || b.ProducerID() < 0 {
+				continue
+			}
+			if partition, err := h.broker.Partition(topic.topic, from.Partitions[j].Partition); err == nil {
+				partition.PrefetchProducers()
+			}
+		}
+	}
 }
 
 // addToTxn adds a request's partitions to its transaction in one metadata write,

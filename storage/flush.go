@@ -143,6 +143,6 @@ func (e *Engine) store(ctx context.Context, f flush) (catalog.NewObject, error) 
 // put keeps to one key, so that an attempt which lands unseen leaves no orphan.
 func (e *Engine) put(ctx context.Context, key string, layout dataobject.Layout) error {
 	return e.retry(ctx, "writing a data object", func() error {
-		return e.bucketOutage.note(ctx, e.bucket.Put(ctx, key, layout.Parts()...))
+		return e.bucketOutage.watch(func() error { return e.bucket.Put(ctx, key, layout.Parts()...) })
 	})
 }

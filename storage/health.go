@@ -13,22 +13,21 @@ import (
 // probeName is an object among the session's own, which the orphan sweep removes.
 const probeName = "probe"
 
-// outage is since when calls to the bucket have failed with no success in between.
+// outage is since when the bucket has been called with no success in between.
 type outage struct{ since atomic.Pointer[time.Time] }
 
-// note returns err, the result of a call made under ctx.
-func (o *outage) note(ctx context.Context, err error) error {
-	switch {
-	case err == nil || errors.Is(err, objstore.ErrNotFound):
+// watch counts a call from its beginning, since one that hangs may take minutes to fail.
+func (o *outage) watch(call func() error) error {
+	o.since.CompareAndSwap(nil, new(time.Now()))
+	err := call()
+	if err == nil || errors.Is(err, objstore.ErrNotFound) {
 		o.since.Store(nil)
-	case !errors.Is(ctx.Err(), context.Canceled):
-		o.since.CompareAndSwap(nil, new(time.Now()))
 	}
 	return err
 }
 
 // Stalled is how long the WAL has acknowledged nothing that it was given, or
-// the bucket has only failed. Only a success ends the latter, and Probe tries for one.
+// the bucket has answered no call. Only a success ends the latter, and Probe tries for one.
 func (e *Engine) Stalled() time.Duration {
 	stalled := e.journal.stalled()
 	if since := e.bucketOutage.since.Load(); since != nil {
@@ -47,5 +46,5 @@ func (e *Engine) Probe(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	return e.bucketOutage.note(ctx, e.bucket.Put(ctx, dataobject.Dir(e.id.Session)+probeName))
+	return e.bucketOutage.watch(func() error { return e.bucket.Put(ctx, dataobject.Dir(e.id.Session)+probeName) })
 }

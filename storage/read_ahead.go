@@ -21,6 +21,21 @@ func (e *Engine) Prefetch(id catalog.StreamID, offset int64, maxBytes int) {
 	}
 }
 
+// PrefetchProducers starts to load what an idempotent Append would need, and does
+// not wait. After a move, a client of many streams then waits for the bucket once.
+func (e *Engine) PrefetchProducers(id catalog.StreamID) {
+	if s := e.streams.lock(id); s != nil {
+		loaded := s.producers != nil
+		if s.mu.Unlock(); loaded {
+			return
+		}
+	}
+	view := e.meta.Catalog()
+	if stored, err := e.owned(view, id); err == nil && stored.Checkpoint.Object != 0 {
+		e.blocks.ReadAhead(id, []blockcache.Key{cacheKey(view, blockcache.Key{Object: stored.Checkpoint.Object, Span: stored.Checkpoint.Span})})
+	}
+}
+
 // readAhead asks the cache for the blocks that hold the next window bytes from
 // offset. It never waits: for an extent whose block list is not here yet it asks
 // for the list, and a later call finds it.

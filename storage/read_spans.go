@@ -91,7 +91,7 @@ func (e *Engine) readObject(ctx context.Context, id catalog.ObjectID, pos int64,
 		e.stop(err)
 		return err
 	}
-	err := e.bucketOutage.note(ctx, e.bucket.ReadAt(ctx, key, pos, parts...))
+	err := e.bucketOutage.watch(func() error { return e.bucket.ReadAt(ctx, key, pos, parts...) })
 	if errors.Is(err, objstore.ErrNotFound) {
 		if err := e.meta.CatchUp(ctx); err != nil {
 			return err

@@ -4,6 +4,8 @@ import (
 	"context"
 	"fmt"
 
+	"golang.org/x/sync/errgroup"
+
 	"github.com/picokafka/picokafka/storage/batch"
 	"github.com/picokafka/picokafka/storage/buffer"
 	"github.com/picokafka/picokafka/storage/catalog"
@@ -11,6 +13,8 @@ import (
 	"github.com/picokafka/picokafka/storage/internal/producers"
 	"github.com/picokafka/picokafka/storage/wal"
 )
+
+const maxCheckpointReads = 128
 
 // recovery moves a fenced session's WAL into data objects, one group at a
 // time, with the code that the session itself would have flushed it with.
@@ -20,6 +24,7 @@ type recovery struct {
 	pool    *buffer.Pool
 	group   *group
 	streams map[catalog.StreamID]*stream // Those in group.
+	tracked map[catalog.StreamID]*stream // Those whose checkpoints its flush advances.
 }
 
 // recover starts again whenever another node, at the same work, has got ahead of it.
@@ -61,7 +66,7 @@ func (r *recovery) startGroup() {
 	for _, f := range r.group.frames {
 		f.chunk.Release()
 	}
-	r.group, r.streams = &group{first: r.group.next()}, map[catalog.StreamID]*stream{}
+	r.group, r.streams, r.tracked = &group{first: r.group.next()}, map[catalog.StreamID]*stream{}, map[catalog.StreamID]*stream{}
 }
 
 func (r *recovery) addFrame(ctx context.Context, payload []byte) error {
@@ -74,7 +79,7 @@ func (r *recovery) addFrame(ctx context.Context, payload []byte) error {
 		if !exists {
 			return nil
 		}
-		s, err := r.continueStream(ctx, id, stored, b)
+		s, err := r.continueStream(id, stored, b)
 		if err == nil {
 			f.note(entry{stream: s, batch: b, arrived: arrived})
 		}
@@ -86,8 +91,8 @@ func (r *recovery) addFrame(ctx context.Context, payload []byte) error {
 	return r.flush(ctx)
 }
 
-// continueStream checks that b comes next in its stream, and loads what its flush needs.
-func (r *recovery) continueStream(ctx context.Context, id catalog.StreamID, stored catalog.Stream, b batch.Batch) (*stream, error) {
+// continueStream checks that b comes next in its stream.
+func (r *recovery) continueStream(id catalog.StreamID, stored catalog.Stream, b batch.Batch) (*stream, error) {
 	s := r.streams[id]
 	if s == nil {
 		s = &stream{id: id, next: stored.End}
@@ -97,15 +102,25 @@ func (r *recovery) continueStream(ctx context.Context, id catalog.StreamID, stor
 		return nil, fmt.Errorf("%w: stream %d ends at offset %d, but the WAL continues it at %d", codec.ErrCorrupt, id, s.next, b.BaseOffset())
 	}
 	s.next = b.NextOffset()
-	if producers.Tracks(b) && s.checkpoint == nil {
-		loaded, err := r.engine.readCheckpoint(ctx, id)
-		if err != nil {
-			return nil, err
-		}
-		s.checkpoint = loaded.data
-		r.group.stateBytes += int64(len(loaded.data))
+	if producers.Tracks(b) && r.tracked[id] == nil {
+		r.tracked[id] = s
+		r.group.stateBytes += int64(stored.Checkpoint.Span.Len)
 	}
 	return s, nil
+}
+
+// loadCheckpoints reads side by side, since each may be in another object.
+func (r *recovery) loadCheckpoints(ctx context.Context) error {
+	reads, ctx := errgroup.WithContext(ctx)
+	reads.SetLimit(maxCheckpointReads)
+	for id, s := range r.tracked {
+		reads.Go(func() error {
+			loaded, err := r.engine.readCheckpoint(ctx, id)
+			s.checkpoint = loaded.data
+			return err
+		})
+	}
+	return reads.Wait()
 }
 
 func (r *recovery) flush(ctx context.Context) error {
@@ -113,6 +128,9 @@ func (r *recovery) flush(ctx context.Context) error {
 		return nil
 	}
 	defer r.startGroup()
+	if err := r.loadCheckpoints(ctx); err != nil {
+		return err
+	}
 	f, err := r.engine.prepareFlush(r.session, r.group)
 	if err != nil {
 		return err

@@ -19,11 +19,18 @@ const maxPeerRecovery = time.Minute
 // predecessors acknowledged is in data objects. Any number of nodes may do so at
 // once, and each step can be repeated after a crash.
 func (e *Engine) TakeOver(ctx context.Context, id catalog.SessionID) error {
-	err := e.succeed(ctx, id, func(ctx context.Context) error { return e.commitFence(ctx, id) })
-	if err != nil {
-		return err
+	return e.succeed(ctx, id, func(ctx context.Context) error { return e.commitFence(ctx, id) })
+}
+
+// RemoveWALs deletes what TakeOver has emptied. It takes many requests, so it
+// is apart, to be called once the node's streams have new owners.
+func (e *Engine) RemoveWALs(ctx context.Context, last catalog.SessionID) {
+	if session, _ := e.meta.Catalog().Session(last); session.State != catalog.Retired {
+		return
 	}
-	return e.removeSpentLogs(ctx, id)
+	if err := e.removeSpentLogs(ctx, last); err != nil {
+		e.logger.Error("could not remove a spent WAL", "node", last.Node, "err", err)
+	}
 }
 
 // TakeOverOrGiveUp is TakeOver, but does without a WAL that is missing or

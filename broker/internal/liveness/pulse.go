@@ -6,6 +6,8 @@
 //     heartbeats. So a database outage, or a pause of the judge, condemns nobody.
 //   - A peer's stall counts only while this node can write to its own storage.
 //     So an outage of the bucket condemns nobody either.
+//   - A start that commits nothing of the WAL that it replays counts as a stall,
+//     however often the node starts again.
 //   - No verdict compares the clocks of two machines.
 package liveness
 
@@ -164,15 +166,24 @@ func (p *Pulse) setClock(now time.Time) {
 	}
 }
 
-// peers returns each other node's newest session, unless that has retired.
-func (p *Pulse) peers() (sessions []catalog.Session) {
+// peers returns the other nodes whose newest session has not retired.
+func (p *Pulse) peers() (peers []peer) {
 	view := p.cfg.Catalog()
 	for id, node := range view.Nodes() {
-		if session, _ := view.Session(catalog.SessionID{Node: id, Epoch: node.Epoch}); id != p.cfg.Self.Node && session.State != catalog.Retired {
-			sessions = append(sessions, session)
+		newest, _ := view.Session(catalog.SessionID{Node: id, Epoch: node.Epoch})
+		if id == p.cfg.Self.Node || newest.State == catalog.Retired {
+			continue
 		}
+		found := peer{Session: newest}
+		for oldest := range view.Unretired(id) {
+			if oldest != newest {
+				found.replaying = oldest
+			}
+			break
+		}
+		peers = append(peers, found)
 	}
-	return sessions
+	return peers
 }
 
 // Now is the database's time, to within about a second.

@@ -12,7 +12,7 @@ type Verdict struct {
 	// Absence is how long the session has been of no use, in timeouts: silent,
 	// fenced, or stalled while this node's storage worked. At 1 it may be fenced.
 	Absence float64
-	// Stalled says that it reports that it cannot write.
+	// Stalled says that it reports that it cannot write, or that its start is stuck.
 	Stalled bool
 }
 
@@ -25,16 +25,29 @@ func (v Verdict) Suspect() bool { return v.Stalled || v.Absence >= suspectFrom }
 // Dead reports whether the session has been absent for its whole timeout.
 func (v Verdict) Dead() bool { return v.Absence >= 1 }
 
-// history is what the rounds so far say of one session.
+// stuckFrom is how many timeouts a start may go without committing any of the WAL that it replays.
+const stuckFrom = 4
+
+// peer is another node, as the catalog has it.
+type peer struct {
+	catalog.Session // Its newest.
+	// replaying is its oldest earlier session that has not retired, or else zero.
+	replaying catalog.Session
+}
+
+// history is what the rounds so far say of one node. It outlasts a session, or
+// one that crashes in each start would keep its streams for ever.
 type history struct {
-	last            metalog.Heartbeat
-	silent, stalled time.Duration
+	peer
+	count                  int64
+	wasStalled             bool
+	silent, stuck, stalled time.Duration
 }
 
 // judge turns rounds of heartbeats into verdicts. It reads no clock.
 type judge struct {
 	timeout   time.Duration
-	histories map[catalog.SessionID]history
+	histories map[int32]history
 }
 
 // round is what one of this node's own heartbeats brought back.
@@ -47,33 +60,38 @@ type round struct {
 	beats        []metalog.Heartbeat
 }
 
-// observe returns a verdict for each of the sessions.
-func (j *judge) observe(r round, sessions []catalog.Session) map[catalog.SessionID]Verdict {
+// observe returns a verdict for the newest session of each peer.
+func (j *judge) observe(r round, peers []peer) map[catalog.SessionID]Verdict {
 	beats := make(map[catalog.SessionID]metalog.Heartbeat, len(r.beats))
 	for _, beat := range r.beats {
 		beats[catalog.SessionID{Node: beat.Node, Epoch: beat.Epoch}] = beat
 	}
-	histories, verdicts := map[catalog.SessionID]history{}, map[catalog.SessionID]Verdict{}
-	for _, session := range sessions {
-		h, known := j.histories[session.ID]
-		beat := beats[session.ID]
+	histories, verdicts := map[int32]history{}, map[catalog.SessionID]Verdict{}
+	for _, p := range peers {
+		h, known := j.histories[p.ID.Node]
+		beat := beats[p.ID]
 		timeout := max(j.timeout, beat.Timeout)
 		switch {
-		case !known:
+		case !known || p.ID != h.ID:
+			h.silent = 0
 		case !r.unbroken:
 			// The database may have been down for all, and others may take longer to reconnect.
 			h.silent = -timeout
-		case beat.Count != h.last.Count && session.State == catalog.Live:
+		case beat.Count != h.count && p.State == catalog.Live:
 			h.silent = 0
 		default:
 			h.silent += r.elapsed
 		}
-		if h.stalled += r.elapsed; !h.last.Stalled || !beat.Stalled || !r.unbroken || !r.storageWorks {
+		if h.stuck += r.elapsed; p.replaying == (catalog.Session{}) || p.replaying != h.replaying || !r.unbroken {
+			h.stuck = 0
+		}
+		stalled := beat.Stalled || h.stuck >= stuckFrom*timeout
+		if h.stalled += r.elapsed; !h.wasStalled || !stalled || !r.unbroken || !r.storageWorks {
 			h.stalled = 0
 		}
-		h.last = beat
-		histories[session.ID] = h
-		verdicts[session.ID] = Verdict{Absence: float64(max(h.silent, h.stalled)) / float64(timeout), Stalled: beat.Stalled}
+		h.peer, h.count, h.wasStalled = p, beat.Count, stalled
+		histories[p.ID.Node] = h
+		verdicts[p.ID] = Verdict{Absence: float64(max(h.silent, h.stalled)) / float64(timeout), Stalled: stalled}
 	}
 	j.histories = histories
 	return verdicts

@@ -33,7 +33,7 @@ func TestVerdictAfterRounds(t *testing.T) {
 		{rounds: "bxxxxxxxxxb"},
 		{rounds: "bbbbb", state: catalog.Fenced, suspect: true, dead: true},
 	} {
-		j, peer := judge{timeout: 4 * time.Second}, catalog.Session{ID: catalog.SessionID{Node: 2, Epoch: 1}, State: tc.state}
+		j, session := judge{timeout: 4 * time.Second}, catalog.Session{ID: catalog.SessionID{Node: 2, Epoch: 1}, State: tc.state}
 		beat := metalog.Heartbeat{Node: 2, Epoch: 1, Timeout: tc.peerTimeout}
 		var got Verdict
 		for _, r := range tc.rounds {
@@ -41,7 +41,7 @@ func TestVerdictAfterRounds(t *testing.T) {
 				beat.Count, beat.Stalled = beat.Count+1, r == 's' || r == 'x'
 			}
 			next := round{unbroken: r != '!' && r != 'B', elapsed: time.Second, storageWorks: r == 's', beats: []metalog.Heartbeat{beat}}
-			got = j.observe(next, []catalog.Session{peer})[peer.ID]
+			got = j.observe(next, []peer{{Session: session}})[session.ID]
 		}
 		if got.Suspect() != tc.suspect || got.Dead() != tc.dead {
 			t.Errorf("after %q: %+v, want suspect %t and dead %t", tc.rounds, got, tc.suspect, tc.dead)
