@@ -64,7 +64,7 @@ func parseOptions(args []string) (options, error) {
 	flags.DurationVar(&opts.s3Delay, "s3-delay", 100*time.Millisecond, "added to each S3 request")
 	flags.DurationVar(&opts.sample, "sample", 15*time.Second, "how long each latency is sampled")
 	flags.DurationVar(&opts.watch, "watch", 2*time.Minute, "how long the requests and soak suites last")
-	flags.IntVar(&opts.streams, "streams", goalStreams, "how many streams the trickle is spread over")
+	flags.IntVar(&opts.streams, "streams", goalStreams, "how many streams the trickle is spread over, and the partitions of the cluster and metadata suites")
 	if err := flags.Parse(args); err != nil {
 		return opts, err
 	}

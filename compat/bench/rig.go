@@ -46,16 +46,22 @@ func (r *rig) close() {
 	}
 }
 
-// newDatabase is on a server with Postgres's default settings, fsync among them.
-func (r *rig) newDatabase(ctx context.Context) (url string, err error) {
+// postgresServer has Postgres's default settings, fsync among them.
+func (r *rig) postgresServer(ctx context.Context) (_ *launch.Postgres, err error) {
 	r.startingPostgres.Lock()
 	defer r.startingPostgres.Unlock()
 	if r.postgres == nil {
-		if r.postgres, err = launch.StartPostgres(ctx); err != nil {
-			return "", err
-		}
+		r.postgres, err = launch.StartPostgres(ctx)
 	}
-	return r.postgres.NewDatabase(ctx)
+	return r.postgres, err
+}
+
+func (r *rig) newDatabase(ctx context.Context) (url string, err error) {
+	server, err := r.postgresServer(ctx)
+	if err != nil {
+		return "", err
+	}
+	return server.NewDatabase(ctx)
 }
 
 // bucket has a proxy of its own, so that its requests are counted apart.

@@ -13,12 +13,14 @@ type unit struct {
 }
 
 var (
-	mibPerSecond = unit{" MiB/s", 0}
-	milliseconds = unit{" ms", 2}
-	perSecond    = unit{"/s", 2}
-	count        = unit{"", 0}
-	kibibytes    = unit{" KiB", 0}
-	mebibytes    = unit{" MiB", 1}
+	mibPerSecond      = unit{" MiB/s", 0}
+	milliseconds      = unit{" ms", 2}
+	perSecond         = unit{"/s", 2}
+	wholeMilliseconds = unit{" ms", 0}
+	wholePerSecond    = unit{"/s", 0}
+	count             = unit{"", 0}
+	kibibytes         = unit{" KiB", 0}
+	mebibytes         = unit{" MiB", 1}
 )
 
 func (u unit) format(value float64) string { return figure(value, u.decimals) + u.name }

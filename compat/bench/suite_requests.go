@@ -118,6 +118,11 @@ func call(ctx context.Context, client *http.Client, method, url string, body []b
 	if err != nil {
 		return err
 	}
+	return send(client, req)
+}
+
+// send fails unless the answer is a success.
+func send(client *http.Client, req *http.Request) error {
 	resp, err := client.Do(req)
 	if err != nil {
 		return err
@@ -125,7 +130,7 @@ func call(ctx context.Context, client *http.Client, method, url string, body []b
 	defer resp.Body.Close()
 	reply, err := io.ReadAll(resp.Body)
 	if resp.StatusCode >= http.StatusMultipleChoices {
-		return fmt.Errorf("%s %s: %s: %s", method, url, resp.Status, reply)
+		return fmt.Errorf("%s %s: %s: %s", req.Method, req.URL, resp.Status, reply)
 	}
 	return err
 }

@@ -23,6 +23,8 @@ var s3Suites = []s3Suite{
 	{"bulk", false, (*rig).bulk},
 	{"latency", false, (*rig).latency},
 	{"wals", false, (*rig).otherWALs},
+	{"cluster", false, (*rig).clusterSuite},
+	{"metadata", false, (*rig).postgresCosts},
 	{"requests", true, (*rig).requests},
 	{"soak", true, (*rig).soak},
 }

@@ -14,9 +14,24 @@ import (
 )
 
 func TestASmallRunOnS3(t *testing.T) {
-	opts, err := parseOptions([]string{
-		"-suites=bulk,latency,wals,requests,soak", "-s3-size=4MiB", "-s3-delay=0", "-sample=1s", "-watch=1s", "-streams=10", "-dir", t.TempDir(),
-	})
+	t.Parallel()
+	expectRows(t, []string{"-suites=bulk,latency,wals,requests,soak"},
+		`cold read, default consumer: .* GET data [1-9]`, `cold read, lean reader: .* GET data [1-9]`, `append to an idle node, median +\d`, `Postgres WAL, append, median +\d`,
+		`file WAL, produce .* \d+ MiB/s`, `The trickle.*: PUT wal [1-9]`, `objects in the bucket, second third +[1-9]`)
+}
+
+func TestASmallRunOfTheClusterSuites(t *testing.T) {
+	t.Parallel()
+	const events = `: no event +\d+ ms.*\n +a transfer +\d.*\n +a clean stop +\d.*\n +a join +\d.*\n +kill -9 +[1-9].* not measured`
+	expectRows(t, []string{"-suites=cluster,metadata", "-picokafka-flags=--heartbeat-interval-sec=0.25 --node-timeout-sec=3"},
+		`S3 WAL, little data`+events, `S3 WAL, much data`+events, `Postgres WAL, little data`+events, `Postgres WAL, much data`+events,
+		`idle node, among 9 +[1-9]\d* +[1-9]`, `a flush of 10 streams +-?\d+ +[1-9]`, `moving a stream.* [12]\.\d\n`, `64 at a time +[1-9]`)
+}
+
+// expectRows runs the benchmark at a small size, and looks for each pattern in what it prints.
+func expectRows(t *testing.T, flags []string, rows ...string) {
+	t.Helper()
+	opts, err := parseOptions(append(flags, "-s3-size=4MiB", "-s3-delay=0", "-sample=1s", "-watch=1s", "-streams=10", "-dir", t.TempDir()))
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -28,10 +43,7 @@ func TestASmallRunOnS3(t *testing.T) {
 	if err != nil {
 		t.Fatalf("%v\n%s", err, &out)
 	}
-	for _, row := range []string{
-		`cold read, default consumer: .* GET data [1-9]`, `cold read, lean reader: .* GET data [1-9]`, `append to an idle node, median +\d`, `Postgres WAL, append, median +\d`,
-		`file WAL, produce .* \d+ MiB/s`, `The trickle.*: PUT wal [1-9]`, `objects in the bucket, second third +[1-9]`,
-	} {
+	for _, row := range rows {
 		if !regexp.MustCompile(row).MatchString(out.String()) {
 			t.Errorf("no row like %q in:\n%s", row, &out)
 		}
