@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"time"
 
 	"github.com/picokafka/picokafka/storage/batch"
 	"github.com/picokafka/picokafka/storage/catalog"
@@ -33,6 +34,12 @@ type AppendOptions struct {
 	FromZero bool
 	// Admit, if set, may refuse the batch. It runs under the stream's lock, and must not block.
 	Admit func() error
+	// IfNext, if set, is the only offset at which to append.
+	IfNext *int64
+	Note   Note
+	// Fault refuses the batch, unless it is a repeat or the stream is closed or at
+	// another offset. So a retry is acknowledged though the rules have changed since.
+	Fault error
 }
 
 // Ack is a batch that has its offsets, and may not be durable yet.
@@ -40,7 +47,11 @@ type Ack struct {
 	BaseOffset, NextOffset int64
 	AppendTime             int64 // -1 unless the batch was stamped.
 	StartOffset            int64 // The stream's.
-	Duplicate              bool  // The offsets are those of the original.
+	// Duplicate says that nothing was written. For a Kafka producer's batch the
+	// offsets are those of the original, and otherwise both are the stream's end.
+	Duplicate bool
+	Closed    bool  // The stream is, once Wait returns nil.
+	WriterSeq int64 // The highest of the note's writer.
 
 	outcome *outcome
 }
@@ -79,25 +90,35 @@ func (a Ack) Wait(ctx context.Context) error {
 var errNeedCheckpoint = errors.New("the checkpoint is not loaded")
 
 // Append gives a valid batch or a marker its offsets and enqueues a copy of it. It may
-// change b's header. It blocks only for memory, to load producer state and for
-// a hand-over, and after an error nothing was stored.
+// change b's header. It blocks only for memory, to load producer state, for a
+// hand-over and before a Refusal, and after an error nothing was stored.
 func (e *Engine) Append(ctx context.Context, id catalog.StreamID, b batch.Batch, opts AppendOptions) (Ack, error) {
 	if len(b) > MaxBatchBytes {
 		return Ack{}, fmt.Errorf("%w: %d bytes, and the limit is %d", batch.ErrTooLarge, len(b), MaxBatchBytes)
 	}
+	if max(len(opts.Note.Writer.ID), len(opts.Note.Sequence)) > MaxNoteText {
+		return Ack{}, fmt.Errorf("%w: a producer id or a sequence has at most %d bytes", batch.ErrInvalid, MaxNoteText)
+	}
 	var loaded checkpoint
+	var patientUntil time.Time
+	note := encodeNote(opts.Note)
 	for {
 		// Producer state takes a few times its stored size, and stays until the batch is flushed.
-		room, err := e.journal.reserve(ctx, e.ctx, len(b)+4*len(loaded.data), opts.System)
+		room, err := e.journal.reserve(ctx, e.ctx, len(b)+4*(len(note)+len(loaded.data)), opts.System)
 		if err != nil {
 			return Ack{}, unavailable(err)
 		}
 		e.tail.makeRoom(len(b), e.journal.chunkBytes)
-		ack, err := e.enqueue(id, b, opts, room, loaded)
+		ack, err := e.enqueue(id, b, note, &opts, room, loaded)
 		if err != nil || ack.Duplicate {
 			e.journal.unreserve(room)
 		}
-		switch {
+		switch refusal, refused := errors.AsType[*Refusal](err); {
+		case refused:
+			if patientUntil.IsZero() {
+				patientUntil = time.Now().Add(maxTurnWait)
+			}
+			err = e.settle(ctx, refusal, patientUntil)
 		case errors.Is(err, errNeedCheckpoint):
 			loaded, err = e.readCheckpoint(ctx, id)
 		case errors.Is(err, errLeaving):
@@ -119,7 +140,7 @@ func (e *Engine) Hurry() {
 	}
 }
 
-func (e *Engine) enqueue(id catalog.StreamID, b batch.Batch, opts AppendOptions, room reservation, loaded checkpoint) (Ack, error) {
+func (e *Engine) enqueue(id catalog.StreamID, b batch.Batch, note encodedNote, opts *AppendOptions, room reservation, loaded checkpoint) (Ack, error) {
 	s, stored, err := e.lockToWrite(id)
 	defer e.streams.unlock(s)
 	if err != nil {
@@ -135,11 +156,13 @@ func (e *Engine) enqueue(id catalog.StreamID, b batch.Batch, opts AppendOptions,
 	}
 	now, stamp := e.meta.Now().UnixMilli(), opts.Stamp
 	ack := Ack{BaseOffset: s.next, AppendTime: -1, StartOffset: stored.Start}
-	if producers.Tracks(b) {
+	if producers.Tracks(b) || note != nil {
 		if err := s.loadProducers(stored, loaded); err != nil {
 			return Ack{}, err
 		}
 		e.streams.countState(s)
+	}
+	if producers.Tracks(b) {
 		var original *producers.Written
 		if b.IsControl() {
 			b, err = s.completeMarker(b, now)
@@ -153,14 +176,19 @@ func (e *Engine) enqueue(id catalog.StreamID, b batch.Batch, opts AppendOptions,
 			return s.duplicate(ack, b, original, stamp), nil
 		}
 	}
-	if stamp != KeepTime {
+	if repeat, err := e.checkTerms(s, b, opts, now); err != nil {
+		return Ack{}, err
+	} else if repeat {
+		return s.repeat(ack, opts.Note.Writer, now), nil
+	}
+	if stamp != KeepTime && b.Count() > 0 {
 		if ack.AppendTime = now; stamp == StampRising {
 			ack.AppendTime = max(now, s.stamp+1)
 		}
 		b.StampAppendTime(ack.AppendTime)
 	}
 	b.Place(s.next, s.epoch)
-	kept, outcome, err := e.journal.add(s, b, now, room)
+	kept, outcome, err := e.journal.add(entry{stream: s, batch: b, note: note, arrived: now, closes: opts.Note.Close}, room)
 	if err != nil {
 		return Ack{}, unavailable(err)
 	}
@@ -168,6 +196,11 @@ func (e *Engine) enqueue(id catalog.StreamID, b batch.Batch, opts AppendOptions,
 	s.tail = append(s.tail, kept)
 	if producers.Tracks(b) {
 		s.record(b, now)
+	}
+	if note != nil {
+		s.producers.RecordNote(opts.Note, s.next, now)
+		s.closing, ack.Closed, ack.WriterSeq = opts.Note.Close, opts.Note.Close, opts.Note.Writer.Seq
+		e.turns.pass(turnKey{id, opts.Note.Writer})
 	}
 	s.next, s.stamp, s.newest = b.NextOffset(), max(s.stamp, ack.AppendTime), outcome
 	ack.NextOffset, ack.outcome = s.next, outcome
@@ -203,6 +236,13 @@ func (s *stream) duplicate(ack Ack, b batch.Batch, original *producers.Written, 
 	if stamp != KeepTime {
 		ack.AppendTime = original.MaxTime
 	}
+	return ack
+}
+
+// repeat answers an append that asks for what has been done, but no sooner than that is durable.
+func (s *stream) repeat(ack Ack, w Writer, now int64) Ack {
+	ack.NextOffset, ack.Duplicate, ack.Closed, ack.outcome = s.next, true, s.closing, s.lastOutcome()
+	ack.WriterSeq = s.producers.Writer(w.ID, now).Seq
 	return ack
 }
 

@@ -9,6 +9,8 @@ import (
 	"sync/atomic"
 	"time"
 
+	"golang.org/x/sync/semaphore"
+
 	"github.com/picokafka/picokafka/storage/catalog"
 	"github.com/picokafka/picokafka/storage/codec"
 	"github.com/picokafka/picokafka/storage/internal/blockcache"
@@ -37,6 +39,8 @@ type Engine struct {
 	blocks   *blockcache.Cache
 	streams  streamTable
 	watchers watchTable
+	turns    turns
+	seeding  *semaphore.Weighted // Of bytes that forks copy.
 
 	objectSerial atomic.Uint64
 	cannotAdopt  atomic.Bool
@@ -58,6 +62,7 @@ func Open(ctx context.Context, cfg Config) (*Engine, error) {
 	}
 	e := &Engine{id: cfg.Identity, meta: cfg.Metadata, bucket: cfg.Bucket, wals: cfg.WAL, limits: cfg.Limits.withDefaults(), logger: cfg.Logger}
 	e.ctx, e.stop = context.WithCancelCause(context.WithoutCancel(ctx))
+	e.seeding = semaphore.NewWeighted(e.limits.UpkeepBytes)
 	e.tail = newTailCache(e.limits.TailCacheBytes, &e.streams)
 	e.journal = newJournal(e.tail.pool, cfg.WAL.Tuning(), e.limits)
 	e.blocks = blockcache.New(e.limits.BlockCacheBytes, e.tail.spare, e.fetchBlocks)
@@ -76,7 +81,7 @@ func (e *Engine) Done() <-chan struct{} { return e.ctx.Done() }
 // Err is the fault that stopped the engine, if one did. The process should
 // exit: the next session recovers all that was acknowledged.
 func (e *Engine) Err() error {
-	if err := context.Cause(e.ctx); !errors.Is(err, errClosed) {
+	if err := context.Cause(e.ctx); !errors.Is(err, errStopping) {
 		return err
 	}
 	return nil
@@ -108,7 +113,7 @@ func (e *Engine) retire(ctx context.Context) error {
 }
 
 func (e *Engine) release() error {
-	e.stop(errClosed)
+	e.stop(errStopping)
 	e.workers.Wait()
 	e.tail.drop(e.journal.takeUnflushed())
 	e.blocks.Close()

@@ -22,10 +22,24 @@ var (
 	ErrInTransaction = producers.ErrInTransaction
 	// ErrTooManyOpen refuses a batch that would open one transaction too many in its stream.
 	ErrTooManyOpen = producers.ErrTooManyOpen
+	// ErrClosed refuses an append to a stream that has been closed for good.
+	ErrClosed = errors.New("the stream is closed")
+	// ErrCloseInTransaction refuses to close a stream that a marker is still to follow in.
+	ErrCloseInTransaction = errors.New("a Kafka transaction is open in the stream, which can be closed once it ends")
+	// ErrMismatch refuses an append that is only for another offset.
+	ErrMismatch = errors.New("the stream's next offset is not the one expected")
+	// ErrWriterFenced refuses a request from an older epoch of its writer.
+	ErrWriterFenced = producers.ErrWriterFenced
+	// ErrWriterGap refuses a request that does not follow its writer's last.
+	ErrWriterGap = producers.ErrWriterGap
+	// ErrWriterStart refuses a new writer, or a new epoch of one, that does not start at 0.
+	ErrWriterStart = producers.ErrWriterStart
+	// ErrSequence refuses a note whose sequence does not sort after the stream's last.
+	ErrSequence = producers.ErrSequence
 	// ErrUnknownOutcome means that a write may or may not have been stored.
 	ErrUnknownOutcome = errors.New("the write may or may not have been stored")
 	// ErrUnavailable means that nothing was done, and that a retry may succeed.
 	ErrUnavailable = errors.New("storage is unavailable")
 
-	errClosed = errors.New("the node is stopping")
+	errStopping = errors.New("the node is stopping")
 )

@@ -84,6 +84,9 @@ func gather(g *group, framePos []int64) ([]dataobject.Piece, error) {
 		first := byStream[s][0]
 		piece.Stream, piece.Start, piece.Age = s.id, first.batch.BaseOffset(), first.age()
 		for _, entry := range byStream[s] {
+			if piece.Closes = entry.closes; entry.closes && entry.batch.Count() == 0 {
+				continue
+			}
 			piece.Age = piece.Age.Join(entry.age())
 			piece.Batches = append(piece.Batches, entry.batch)
 			if framePos != nil {
@@ -102,7 +105,7 @@ func gather(g *group, framePos []int64) ([]dataobject.Piece, error) {
 
 // advanceCheckpoint gives the piece the new one, unless entries leave it as it was.
 func (s *stream) advanceCheckpoint(entries []entry, piece *dataobject.Piece) error {
-	if !slices.ContainsFunc(entries, func(e entry) bool { return producers.Tracks(e.batch) }) {
+	if !slices.ContainsFunc(entries, entry.hasState) {
 		return nil
 	}
 	table, err := producers.Restore(s.checkpoint)
@@ -112,6 +115,13 @@ func (s *stream) advanceCheckpoint(entries []entry, piece *dataobject.Piece) err
 	for _, entry := range entries {
 		if producers.Tracks(entry.batch) {
 			table.Record(entry.batch, entry.arrived)
+		}
+		if entry.note != nil {
+			note, err := entry.note.decode()
+			if err != nil {
+				return err
+			}
+			table.RecordNote(note, entry.batch.BaseOffset(), entry.arrived)
 		}
 	}
 	s.checkpoint = table.Checkpoint(entries[len(entries)-1].arrived)

@@ -108,8 +108,8 @@ func (e *Engine) handOver(ctx context.Context) error {
 func (e *Engine) flushStreams(ctx context.Context, ids map[catalog.StreamID]bool) ([]catalog.Mark, error) {
 	ends, unflushed := make([]catalog.Mark, 0, len(ids)), false
 	for id := range ids {
-		next := int64(0)
-		_, bounds, err := e.inspect(id, func(_ Bounds, _ catalog.Stream, s *stream) { next = s.next })
+		next, closing := int64(0), false
+		_, bounds, err := e.inspect(id, func(_ Bounds, _ catalog.Stream, s *stream) { next, closing = s.next, s.closing })
 		if errors.Is(err, ErrNoStream) {
 			continue
 		} else if err != nil {
@@ -117,7 +117,7 @@ func (e *Engine) flushStreams(ctx context.Context, ids map[catalog.StreamID]bool
 		}
 		stored, _ := e.meta.Catalog().Stream(id)
 		end := max(next, bounds.End)
-		ends, unflushed = append(ends, catalog.Mark{Stream: id, Offset: end}), unflushed || end > stored.End
+		ends, unflushed = append(ends, catalog.Mark{Stream: id, Offset: end}), unflushed || end > stored.End || closing && !stored.Closed
 	}
 	if !unflushed {
 		return ends, nil

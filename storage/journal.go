@@ -9,7 +9,6 @@ import (
 
 	"golang.org/x/sync/semaphore"
 
-	"github.com/picokafka/picokafka/storage/batch"
 	"github.com/picokafka/picokafka/storage/buffer"
 	"github.com/picokafka/picokafka/storage/vfs"
 	"github.com/picokafka/picokafka/storage/wal"
@@ -119,20 +118,20 @@ func (j *journal) countStarved(change int) {
 	j.cutIfDue()
 }
 
-// add copies b into the open frame. The caller holds the stream's lock.
-func (j *journal) add(s *stream, b batch.Batch, arrived int64, room reservation) (cached, *outcome, error) {
+// add copies e into the open frame. The caller holds the stream's lock.
+func (j *journal) add(e entry, room reservation) (cached, *outcome, error) {
 	j.mu.Lock()
 	defer j.mu.Unlock()
 	if j.closed {
-		return cached{}, nil, errClosed
+		return cached{}, nil, errStopping
 	}
-	size := entryHeaderBytes + len(b)
+	s, size := e.stream, e.size()
 	if f := j.open; f == nil || len(f.data)+size > min(cap(f.data), j.tuning.MaxFrameBytes) {
 		j.seal()
 		j.openFrame(wal.HeaderSize + size)
 	}
 	f := j.open
-	kept := cached{f.add(s, b, arrived), f.chunk}
+	kept := cached{f.add(e), f.chunk}
 	if g := j.filling; s.groupEnd <= g.first {
 		s.groupEnd, g.stateBytes = g.first+1, g.stateBytes+s.stateBytes
 	}
@@ -149,7 +148,7 @@ func (j *journal) probe() (*outcome, error) {
 	j.mu.Lock()
 	defer j.mu.Unlock()
 	if j.closed {
-		return nil, errClosed
+		return nil, errStopping
 	}
 	if j.open == nil {
 		j.cutIfDue()

@@ -71,13 +71,13 @@ func (t *tidier) choose(view *catalog.Catalog) map[catalog.ObjectID]bool {
 	for id, object := range view.Objects() {
 		switch {
 		case object.Refs == 0 || t.damaged[id]:
-		case object.LiveBytes < object.Payload/2:
+		case object.LiveBytes < uint64(object.Payload/2):
 			chosen[id] = true
 		case object.Holed && scrubBytes > 0:
 			chosen[id], scrubBytes, t.lastScrub = true, scrubBytes-int64(object.LiveBytes), time.Now()
 		case !t.isSettled(object):
 			name := catalog.ObjectName{Session: object.Name.Session, Serial: object.Run}
-			runs[name] = run{append(runs[name].objects, id), runs[name].bytes + uint64(object.LiveBytes)}
+			runs[name] = run{append(runs[name].objects, id), runs[name].bytes + object.LiveBytes}
 		}
 	}
 	tiers := map[int][]run{}
@@ -99,7 +99,7 @@ func (t *tidier) choose(view *catalog.Catalog) map[catalog.ObjectID]bool {
 func (t *tidier) isSettled(object catalog.Object) bool {
 	const extentsInFullObject = 64
 	full := t.objectBytes()
-	return int64(object.LiveBytes) >= full/2 && int64(object.LiveBytes/object.Refs) >= full/extentsInFullObject
+	return int64(object.LiveBytes) >= full/2 && int64(object.LiveBytes/uint64(object.Refs)) >= full/extentsInFullObject
 }
 
 // sourcesIn yields the extents in the chosen objects, by stream and offset.

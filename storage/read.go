@@ -16,6 +16,7 @@ type Bounds struct {
 	// or else End. It is never below Start.
 	Stable int64
 	Epoch  int32
+	Closed bool // End is final.
 }
 
 // ReadLimit bounds one read.
@@ -74,9 +75,10 @@ func (e *Engine) inspect(id catalog.StreamID, fn func(Bounds, catalog.Stream, *s
 	if e.ctx.Err() != nil {
 		return nil, Bounds{}, unavailable(context.Cause(e.ctx))
 	}
-	bounds := Bounds{Start: stored.Start, End: stored.End, Stable: max(stored.Start, stored.StableBelow(stored.End)), Epoch: view.Epoch(stored)}
+	bounds := Bounds{Start: stored.Start, End: stored.End, Stable: max(stored.Start, stored.StableBelow(stored.End)), Epoch: view.Epoch(stored), Closed: stored.Closed}
 	// State from an earlier epoch lacks what other owners have added since.
 	if s != nil && s.epoch == bounds.Epoch {
+		bounds.Closed = s.closed.Load()
 		bounds.End = s.end.Load()
 		bounds.Stable = max(stored.Start, s.stableBelow(bounds.End, stored))
 		fn(bounds, stored, s)

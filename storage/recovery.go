@@ -6,11 +6,9 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
-	"github.com/picokafka/picokafka/storage/batch"
 	"github.com/picokafka/picokafka/storage/buffer"
 	"github.com/picokafka/picokafka/storage/catalog"
 	"github.com/picokafka/picokafka/storage/codec"
-	"github.com/picokafka/picokafka/storage/internal/producers"
 	"github.com/picokafka/picokafka/storage/wal"
 )
 
@@ -74,26 +72,28 @@ func (r *recovery) addFrame(ctx context.Context, payload []byte) error {
 	copy(f.chunk.B, payload)
 	r.group.frames = append(r.group.frames, f)
 	view := r.engine.meta.Catalog()
-	err := eachEntry(f.chunk.B, func(id catalog.StreamID, arrived int64, b batch.Batch) error {
-		stored, exists := view.Stream(id)
-		if !exists {
-			return nil
+	for rest := f.chunk.B; len(rest) > 0; {
+		id, e, after, err := nextEntry(rest)
+		if err != nil {
+			return err
 		}
-		s, err := r.continueStream(id, stored, b)
-		if err == nil {
-			f.note(entry{stream: s, batch: b, arrived: arrived})
+		if stored, exists := view.Stream(id); exists {
+			if e.stream, err = r.continueStream(id, stored, e); err != nil {
+				return err
+			}
+			f.list(e)
 		}
-		return err
-	})
-	if err != nil || r.group.weight() < r.engine.journal.flushBytes && r.group.entries < maxGroupEntries {
-		return err
+		rest = after
+	}
+	if r.group.weight() < r.engine.journal.flushBytes && r.group.entries < maxGroupEntries {
+		return nil
 	}
 	return r.flush(ctx)
 }
 
-// continueStream checks that b comes next in its stream.
-func (r *recovery) continueStream(id catalog.StreamID, stored catalog.Stream, b batch.Batch) (*stream, error) {
-	s := r.streams[id]
+// continueStream checks that e comes next in its stream.
+func (r *recovery) continueStream(id catalog.StreamID, stored catalog.Stream, e entry) (*stream, error) {
+	s, b := r.streams[id], e.batch
 	if s == nil {
 		s = &stream{id: id, next: stored.End}
 		r.streams[id] = s
@@ -102,7 +102,7 @@ func (r *recovery) continueStream(id catalog.StreamID, stored catalog.Stream, b 
 		return nil, fmt.Errorf("%w: stream %d ends at offset %d, but the WAL continues it at %d", codec.ErrCorrupt, id, s.next, b.BaseOffset())
 	}
 	s.next = b.NextOffset()
-	if producers.Tracks(b) && r.tracked[id] == nil {
+	if e.hasState() && r.tracked[id] == nil {
 		r.tracked[id] = s
 		r.group.stateBytes += int64(stored.Checkpoint.Span.Len)
 	}

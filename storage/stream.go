@@ -15,15 +15,18 @@ import (
 type stream struct {
 	id  catalog.StreamID
 	end atomic.Int64 // Batches below it are durable.
+	// closed is set once the close is durable, and after end: load it before end.
+	closed atomic.Bool
 
 	mu      sync.Mutex
 	dropped bool // It has left the table, and must be looked up again.
+	closing bool // A close has been enqueued.
 	epoch   int32
 	next    int64 // The offset for the next batch.
 	stamp   int64
 	tail    []cached // Consecutive batches up to next.
 	newest  *outcome // Of the last batch in tail.
-	// producers is nil until an idempotent batch needs it.
+	// producers is nil until an idempotent batch or a note needs it.
 	producers *producers.Table
 	// markers is nil until a marker ends a transaction.
 	markers *markerLog
@@ -90,8 +93,9 @@ func (t *streamTable) lockOrLoad(id catalog.StreamID, meta Metadata) *stream {
 			// An earlier view could lack a flush that let the stream be dropped since.
 			view := meta.Catalog()
 			stored, _ := view.Stream(id)
-			s := &stream{id: id, epoch: view.Epoch(stored), next: stored.End, stamp: stored.Stamp}
+			s := &stream{id: id, epoch: view.Epoch(stored), next: stored.End, stamp: stored.Stamp, closing: stored.Closed}
 			s.end.Store(stored.End)
+			s.closed.Store(stored.Closed)
 			t.byID[id] = s
 		}
 		t.mu.Unlock()

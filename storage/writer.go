@@ -71,6 +71,9 @@ func (e *Engine) acknowledge(frames []*frame) {
 	for _, f := range frames {
 		for _, entry := range f.entries {
 			entry.stream.end.Store(entry.batch.NextOffset())
+			if entry.closes {
+				entry.stream.closed.Store(true)
+			}
 		}
 		close(f.outcome.done)
 		e.watchers.wakeReadersOf(f.entries)

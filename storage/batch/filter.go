@@ -73,6 +73,24 @@ func (b Batch) Filter(keep func(Record) bool, horizon int64) (Batch, error) {
 	return out, nil
 }
 
+// Below returns a copy of b that ends at offset, which lies inside it.
+func (b Batch) Below(offset int64) (Batch, error) {
+	out, err := b.Filter(func(r Record) bool { return r.Offset < offset }, 0)
+	if err != nil {
+		return nil, err
+	}
+	out.putInt32(lastOffsetDeltaAt, int32(offset-1-b.BaseOffset()))
+	out.seal()
+	return out, nil
+}
+
+// Gap returns a batch with no records that ends at offset, as one that compaction has emptied.
+func Gap(offset int64, leaderEpoch int32) Batch {
+	b := Build(nil, absent, []Record{{}}).Emptied()
+	b.Place(offset-1, leaderEpoch)
+	return b
+}
+
 func (b Batch) finish(count int32, maxTime int64) {
 	b.putInt32(lengthAt, int32(len(b)-leaderEpochAt))
 	b.putInt32(countAt, count)

@@ -7,6 +7,7 @@
 //   - A stream changes owner only when all of it is in data objects, and its
 //     epoch then rises.
 //   - A stream's extents are contiguous from its Start, which never falls, to its End.
+//   - A fork's extents may point to the same bytes as its parent's.
 //   - An object is dead exactly when no extent and no checkpoint points to it,
 //     and never comes back to life.
 //   - Stream ids, object ids and session numbers are never reused.
@@ -103,6 +104,7 @@ type Stream struct {
 	// The stream's epoch is this plus its owner's restarts, so that a restart
 	// raises the epoch of a million streams without touching one.
 	epochBase int32
+	Closed    bool // End is final.
 }
 
 // StableBelow is the last stable offset of a stream that has no further transactional batch below end.
@@ -166,7 +168,7 @@ type Object struct {
 	Run       uint64
 	Size      uint32
 	Payload   uint32 // Its batches and checkpoints, alive or not.
-	LiveBytes uint32
+	LiveBytes uint64 // Bytes that forks share count once for each.
 	Refs      uint32 // Extents and checkpoints that point to it.
 	Format    byte
 	// Holed says that it holds records that have been deleted, or moved and so may be.

@@ -93,18 +93,28 @@ func (f Flush) apply(c *Catalog, from Origin) error {
 				x.Stream, stream.End, stream.Owner, f.Session.Node, x.Start, ErrStale)
 		}
 	}
-	object := c.addObject(from.Session, f.Object)
-	for _, section := range f.Object.Sections {
+	c.extend(from, f.Object)
+	session.Position = f.To
+	c.sessions.Set(session)
+	return nil
+}
+
+// extend adds an object whose sections each continue their stream.
+func (c *Catalog) extend(from Origin, added NewObject) {
+	object := c.addObject(from.Session, added)
+	for _, section := range added.Sections {
 		x := section.Extent
 		stream, ok := c.streams.Get(x.Stream)
 		if !ok {
 			c.markHoled(object)
 			continue
 		}
-		x.Object = object
-		c.addExtent(&stream, x)
-		stream.End, stream.Stamp = x.End, max(stream.Stamp, section.Stamp)
-		stream.LongestAbort = max(stream.LongestAbort, section.LongestAbort)
+		if x.Object = object; x.Bytes > 0 {
+			c.addExtent(&stream, x)
+			stream.End = x.End
+		}
+		stream.Stamp, stream.LongestAbort = max(stream.Stamp, section.Stamp), max(stream.LongestAbort, section.LongestAbort)
+		stream.Closed = stream.Closed || section.Closes
 		if section.Checkpoint.Len > 0 {
 			stream.Unstable = section.Unstable
 			c.moveCheckpoint(&stream, Checkpoint{object, section.Checkpoint}, from.Time)
@@ -112,9 +122,6 @@ func (f Flush) apply(c *Catalog, from Origin) error {
 		c.streams.Set(x.Stream, stream)
 	}
 	c.dereference(object, 0, from.Time)
-	session.Position = f.To
-	c.sessions.Set(session)
-	return nil
 }
 
 // Trim raises streams' start offsets, which must not exceed their durable ends.

@@ -196,13 +196,14 @@ func EncodeSections(e *codec.Encoder, sections []Section) {
 		e.Int(s.Stamp)
 		e.Int(s.Unstable)
 		e.Int(s.LongestAbort)
+		e.Bool(s.Closes)
 	})
 }
 
 // DecodeSections reads what EncodeSections wrote.
 func DecodeSections(d *codec.Decoder) []Section {
 	return decodeList(d, func(d *codec.Decoder) Section {
-		return Section{Extent: decodeExtent(d), Checkpoint: decodeSpan(d), Stamp: d.Int(), Unstable: d.Int(), LongestAbort: d.Int()}
+		return Section{Extent: decodeExtent(d), Checkpoint: decodeSpan(d), Stamp: d.Int(), Unstable: d.Int(), LongestAbort: d.Int(), Closes: d.Bool()}
 	})
 }
 

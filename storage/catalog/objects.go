@@ -11,10 +11,11 @@ type NewObject struct {
 
 // Section is an extent, a checkpoint or both, of one stream, in a new object.
 type Section struct {
-	Extent     Extent // If it has no bytes, only its Stream counts. Apply fills in its Object.
+	Extent     Extent // If it has no bytes, only its Stream and Start count. Apply fills in its Object.
 	Checkpoint Span   // If empty, the stream keeps the one it has.
-	// These are for the stream's fields. Only a Flush reads them, and Unstable only with a Checkpoint.
+	// These are for the stream's fields. A Rewrite does not read them, and Unstable only with a Checkpoint.
 	Stamp, Unstable, LongestAbort int64
+	Closes                        bool
 }
 
 // addObject returns the new object with one reference, which the caller drops
@@ -40,14 +41,14 @@ func (c *Catalog) markHoled(id ObjectID) {
 func (c *Catalog) reference(id ObjectID, bytes uint32) {
 	object, _ := c.objects.Get(id)
 	object.Refs++
-	object.LiveBytes += bytes
+	object.LiveBytes += uint64(bytes)
 	c.objects.Set(id, object)
 }
 
 func (c *Catalog) dereference(id ObjectID, bytes uint32, now int64) {
 	object, _ := c.objects.Get(id)
 	object.Refs--
-	object.LiveBytes -= bytes
+	object.LiveBytes -= uint64(bytes)
 	c.objects.Set(id, object)
 	if object.Refs == 0 {
 		c.dead.Set(id, now)

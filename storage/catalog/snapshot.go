@@ -70,14 +70,14 @@ func (c *Catalog) Load(d *codec.Decoder) {
 	case itemStream:
 		c.streams.Load(StreamID(d.Uint()), Stream{
 			Start: d.Int(), End: d.Int(), Bytes: d.Int(), Stamp: d.Int(), Unstable: d.Int(), LongestAbort: d.Int(),
-			Cleaned: decodeCleaned(d), Checkpoint: decodeCheckpoint(d), Owner: int32(d.Int()), epochBase: int32(d.Int()),
+			Cleaned: decodeCleaned(d), Checkpoint: decodeCheckpoint(d), Owner: int32(d.Int()), epochBase: int32(d.Int()), Closed: d.Bool(),
 		})
 	case itemExtent:
 		c.extents.Load(decodeExtent(d))
 	case itemObject:
 		c.objects.Load(ObjectID(d.Uint()), Object{
 			Name: ObjectName{Session: decodeSessionID(d), Serial: d.Uint()}, Run: d.Uint(),
-			Size: uint32(d.Uint()), Payload: uint32(d.Uint()), LiveBytes: uint32(d.Uint()), Refs: uint32(d.Uint()),
+			Size: uint32(d.Uint()), Payload: uint32(d.Uint()), LiveBytes: d.Uint(), Refs: uint32(d.Uint()),
 			Format: d.Byte(), Holed: d.Bool(),
 		})
 	case itemDead:
@@ -119,6 +119,7 @@ func (s Stream) encode(e *codec.Encoder, id StreamID) {
 	s.Checkpoint.encode(e)
 	e.Int(int64(s.Owner))
 	e.Int(int64(s.epochBase))
+	e.Bool(s.Closed)
 }
 
 func (o Object) encode(e *codec.Encoder, id ObjectID) {
@@ -128,7 +129,7 @@ func (o Object) encode(e *codec.Encoder, id ObjectID) {
 	e.Uint(o.Run)
 	e.Uint(uint64(o.Size))
 	e.Uint(uint64(o.Payload))
-	e.Uint(uint64(o.LiveBytes))
+	e.Uint(o.LiveBytes)
 	e.Uint(uint64(o.Refs))
 	e.Byte(o.Format)
 	e.Bool(o.Holed)

@@ -58,6 +58,7 @@ type Piece struct {
 	Checkpoint []byte
 	Stamp      int64
 	Unstable   int64 // As of Checkpoint, for catalog.Stream.
+	Closes     bool  // The stream ends with the piece.
 }
 
 // Layout is an object that is ready to be written.
@@ -128,7 +129,7 @@ func describe(pieces []Piece, bodySize int64, place func(piece *Piece, i int) in
 		if len(aborts) > 0 {
 			x.Aborts = catalog.Aborts{From: from, Span: add(aborts)}
 		}
-		sections[i] = catalog.Section{Extent: x, Stamp: piece.Stamp, Unstable: piece.Unstable, LongestAbort: longest}
+		sections[i] = catalog.Section{Extent: x, Stamp: piece.Stamp, Unstable: piece.Unstable, LongestAbort: longest, Closes: piece.Closes}
 		if len(piece.Checkpoint) > 0 {
 			sections[i].Checkpoint = add(piece.Checkpoint)
 		}

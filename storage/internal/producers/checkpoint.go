@@ -14,7 +14,7 @@ func (t *Table) remembered(now int64) []int64 {
 	return slices.DeleteFunc(slices.Sorted(maps.Keys(t.byID)), func(id int64) bool { return t.find(id, now) == nil })
 }
 
-// Checkpoint encodes the producers that have not expired by now.
+// Checkpoint encodes the producers and writers that have not expired by now.
 func (t *Table) Checkpoint(now int64) []byte {
 	ids := t.remembered(now)
 	e := codec.Encoder{}
@@ -37,6 +37,7 @@ func (t *Table) Checkpoint(now int64) []byte {
 			e.Int(int64(w.lastSequence))
 		}
 	}
+	t.encodeWriters(&e, now)
 	return e.B
 }
 
@@ -68,5 +69,6 @@ func Restore(checkpoint []byte) (Table, error) {
 		}
 	}
 	slices.Sort(t.open)
+	t.decodeWriters(d)
 	return t, d.Finish()
 }

@@ -1,11 +1,12 @@
 // Package producers remembers what each idempotent producer last wrote to a
 // stream, so that a retry is recognised and a gap refused, and which of them
-// have a transaction open there.
+// have a transaction open there. It does the same for writers, whose numbers
+// travel in a Note beside the batch.
 //
 // Invariants:
-//   - A Table is a function of the batches recorded and their times, so
+//   - A Table is a function of the batches and notes recorded and their times, so
 //     replaying a stream's WAL onto its checkpoint rebuilds it.
-//   - A Table holds at most MaxProducers, and forgets the stalest first.
+//   - A Table holds at most MaxProducers and MaxWriters, and forgets the stalest first.
 //   - A producer is never forgotten while its transaction is open.
 package producers
 
@@ -71,10 +72,16 @@ func (p *producer) lastSequence() int32 {
 type Table struct {
 	byID map[int64]*producer
 	open []int64 // The first offsets of open transactions, in order.
+
+	writers     map[string]writer
+	writerBytes int64
+	sequence    string // The highest of any note.
 }
 
 // Bytes is about the memory that the table and its checkpoint take.
-func (t *Table) Bytes() int64 { return int64(len(t.byID)) * bytesPerProducer }
+func (t *Table) Bytes() int64 {
+	return int64(len(t.byID))*bytesPerProducer + t.writerBytes + 2*int64(len(t.sequence))
+}
 
 // Tracks reports whether b comes from an idempotent producer.
 func Tracks(b batch.Batch) bool { return b.ProducerID() >= 0 }
