@@ -1,6 +1,7 @@
 package broker
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"math"
@@ -15,7 +16,7 @@ const maxGroupBatchBytes = 64 << 20
 // Append validates a Kafka client's batch and enqueues a copy of it. It may
 // change raw. Calls made one after another are stored in that order.
 func (p Partition) Append(ctx context.Context, raw []byte) (storage.Ack, error) {
-	b, options, err := p.validate(raw)
+	b, options, err := p.validate(ctx, raw)
 	if err != nil {
 		return storage.Ack{}, err
 	}
@@ -25,8 +26,9 @@ func (p Partition) Append(ctx context.Context, raw []byte) (storage.Ack, error) 
 	return p.broker.engine.Append(ctx, p.stream, b, options)
 }
 
-func (p Partition) validate(raw []byte) (batch.Batch, storage.AppendOptions, error) {
-	if err := p.checkSize(len(raw)); err != nil {
+// validate also counts as a use of the topic.
+func (p Partition) validate(ctx context.Context, raw []byte) (batch.Batch, storage.AppendOptions, error) {
+	if err := cmp.Or(p.checkSize(len(raw)), p.broker.Renew(ctx, p.topic)); err != nil {
 		return nil, storage.AppendOptions{}, err
 	}
 	rules, options := p.rules(), storage.AppendOptions{Epoch: p.epoch}
@@ -47,38 +49,52 @@ func (p Partition) validate(raw []byte) (batch.Batch, storage.AppendOptions, err
 // AppendRecords enqueues records as one batch, under the same checks as Append.
 // They all get the node's time, which rises with each batch.
 func (p Partition) AppendRecords(ctx context.Context, records []batch.Record) (storage.Ack, error) {
-	return p.appendBuilt(records, func(b batch.Batch, options storage.AppendOptions) (storage.Ack, error) {
+	return p.appendBuilt(ctx, records, func(b batch.Batch, options storage.AppendOptions) (storage.Ack, error) {
 		return p.broker.engine.Append(ctx, p.stream, b, options)
 	})
 }
 
 // appendBuilt hands enqueue a checked batch of the records, which is valid only during the call.
-func (p Partition) appendBuilt(records []batch.Record, enqueue func(batch.Batch, storage.AppendOptions) (storage.Ack, error)) (storage.Ack, error) {
-	if len(records) == 0 {
-		return storage.Ack{}, fmt.Errorf("%w: there are no records", batch.ErrInvalid)
-	}
-	size := batch.BuiltSize(records)
-	if err := p.checkSize(size); err != nil {
+func (p Partition) appendBuilt(ctx context.Context, records []batch.Record, enqueue func(batch.Batch, storage.AppendOptions) (storage.Ack, error)) (storage.Ack, error) {
+	if err := p.broker.Renew(ctx, p.topic); err != nil {
 		return storage.Ack{}, err
 	}
-	buf := p.broker.builds.Get(size)
+	buf := p.broker.builds.Get(min(batch.BuiltSize(records), p.maxBatchBytes()))
 	defer buf.Release()
-	b := batch.Build(buf.B, p.broker.Now().UnixMilli(), records)
+	b, err := p.build(buf.B, records)
+	if err != nil {
+		return storage.Ack{}, err
+	}
 	if p.topic == nil {
 		return enqueue(b, storage.AppendOptions{Stamp: storage.StampNow, System: true, Epoch: p.epoch})
-	}
-	if _, err := batch.Validate(b, p.rules()); err != nil {
-		return storage.Ack{}, err
 	}
 	return enqueue(b, storage.AppendOptions{Stamp: storage.StampRising, Epoch: p.epoch})
 }
 
-func (p Partition) checkSize(batchBytes int) error {
-	limit := maxGroupBatchBytes
-	if p.topic != nil {
-		limit = p.topic.Config.MaxMessageBytes()
+// build returns a checked batch of the records, in dst if that has room.
+func (p Partition) build(dst []byte, records []batch.Record) (batch.Batch, error) {
+	if len(records) == 0 {
+		return nil, errNoRecords
 	}
-	if batchBytes > limit {
+	if err := p.checkSize(batch.BuiltSize(records)); err != nil {
+		return nil, err
+	}
+	b := batch.Build(dst, p.broker.Now().UnixMilli(), records)
+	if p.topic == nil {
+		return b, nil
+	}
+	return batch.Validate(b, p.rules())
+}
+
+func (p Partition) maxBatchBytes() int {
+	if p.topic == nil {
+		return maxGroupBatchBytes
+	}
+	return p.topic.Config.MaxMessageBytes()
+}
+
+func (p Partition) checkSize(batchBytes int) error {
+	if limit := p.maxBatchBytes(); batchBytes > limit {
 		return fmt.Errorf("%w: the batch has %d bytes, and max.message.bytes is %d", batch.ErrTooLarge, batchBytes, limit)
 	}
 	return nil
@@ -87,7 +103,7 @@ func (p Partition) checkSize(batchBytes int) error {
 // rules are the checks that hold on every protocol.
 func (p Partition) rules() batch.Rules {
 	rules := batch.Rules{RequireKeys: p.topic.Config.Compacted()}
-	if sameMediaType(p.topic.ContentType, "application/json") {
+	if isJSON(p.topic) {
 		rules.CheckValue = schemas.CheckJSON
 	}
 	return rules

@@ -76,8 +76,9 @@ type Broker struct {
 	done     chan struct{}
 	// stopMaintenance ends failover and rebalancing on this node, and waits. It may be called again.
 	stopMaintenance func()
-	stopTxnWork     func() // Likewise.
+	stopChores      func() // Likewise, for markers and expiry.
 
+	renewals        renewals
 	producers       atomic.Int64 // Ids given out.
 	warnOfListLimit sync.Once
 }
@@ -108,7 +109,7 @@ func Open(ctx context.Context, cfg Config) (*Broker, error) {
 		b.meta.pulse.Stop()
 		return nil, cmp.Or(log.Close(), err)
 	}
-	b.stopMaintenance, b.stopTxnWork = b.startMaintenance(ctx), b.startTxnWork(ctx)
+	b.stopMaintenance, b.stopChores = b.startMaintenance(ctx), startLoops(ctx, b.runMarkers, b.runTxnExpiry, b.runExpiry)
 	go func() {
 		defer close(b.done)
 		select {
@@ -153,6 +154,19 @@ func (b *Broker) start(ctx context.Context, cfg Config) (err error) {
 	return nil
 }
 
+// startLoops runs each in a goroutine, and returns what ends them and waits.
+func startLoops(ctx context.Context, loops ...func(context.Context)) (stop func()) {
+	ctx, cancel := context.WithCancel(context.WithoutCancel(ctx))
+	var running sync.WaitGroup
+	for _, loop := range loops {
+		running.Go(func() { loop(ctx) })
+	}
+	return func() {
+		cancel()
+		running.Wait()
+	}
+}
+
 // Done is closed when the broker has stopped, by a fault or by Close.
 func (b *Broker) Done() <-chan struct{} { return b.done }
 
@@ -174,7 +188,8 @@ func (b *Broker) Close(ctx context.Context) error {
 		cancel()
 	}
 	b.stopMaintenance()
-	b.stopTxnWork()
+	b.stopChores()
+	_ = b.commitRenewals(ctx) // An append is found by its time too.
 	err := b.engine.Close(ctx)
 	b.meta.pulse.Stop()
 	_ = b.meta.log.Close() // Err has its fault.

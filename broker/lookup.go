@@ -90,14 +90,24 @@ func (b *Broker) TopicByID(ctx context.Context, id [16]byte) (*Topic, error) {
 
 // TopicByPath finds a topic by its decoded URL path.
 func (b *Broker) TopicByPath(ctx context.Context, path string) (*Topic, error) {
-	return b.find(ctx, func(v *state.View) *Topic { return v.TopicByPath(path) })
+	t, err := b.find(ctx, func(v *state.View) *Topic { return v.TopicByPath(path) })
+	if errors.Is(err, ErrNoTopic) && b.meta.view().IsGone(path) {
+		return nil, ErrGone
+	}
+	return t, err
 }
 
 func (b *Broker) find(ctx context.Context, lookup func(*state.View) *Topic) (*Topic, error) {
-	if t := lookup(b.meta.view()); t != nil {
+	t, err := lookup(b.meta.view()), error(nil)
+	switch {
+	case t == nil:
+		err = b.catchUpForRequest(ctx)
+	case b.isDue(t):
+		err = b.expire(ctx, t)
+	default:
 		return t, nil
 	}
-	if err := b.catchUpForRequest(ctx); err != nil {
+	if err != nil {
 		return nil, err
 	}
 	if t := lookup(b.meta.view()); t != nil {

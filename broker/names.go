@@ -80,3 +80,5 @@ func sameMediaType(a, b string) bool {
 	b, _, _ = strings.Cut(b, ";")
 	return strings.EqualFold(strings.TrimSpace(a), strings.TrimSpace(b))
 }
+
+func isJSON(t *Topic) bool { return sameMediaType(t.ContentType, "application/json") }

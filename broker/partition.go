@@ -56,6 +56,10 @@ func (p Partition) Bounds() (storage.Bounds, error) { return p.broker.engine.Bou
 // Read adds whole batches to into, from the one that holds offset. It does not
 // wait for new ones. The bounds are valid with storage.ErrOutOfRange too.
 func (p Partition) Read(ctx context.Context, offset int64, limit storage.ReadLimit, into *storage.Records) (storage.Bounds, error) {
+	// A reader is served though the database is down.
+	if err := p.broker.Renew(ctx, p.topic); err != nil {
+		p.broker.renewals.add(p.topic.ID)
+	}
 	bounds, err := p.broker.engine.Read(ctx, p.stream, offset, limit, into)
 	if !errors.Is(err, storage.ErrOutOfRange) {
 		return bounds, err

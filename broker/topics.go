@@ -19,10 +19,6 @@ const (
 	maxStreams = 10_000_000
 )
 
-// streamConfig is that of a stream made over HTTP: it keeps its records, and
-// takes what an HTTP request can carry.
-var streamConfig = topicconfig.Stored(map[string]string{"retention.ms": "-1", "max.message.bytes": "67108864"})
-
 // TopicSpec is a topic that a Kafka client asks for.
 type TopicSpec struct {
 	Name         string
@@ -51,61 +47,24 @@ func (b *Broker) CreateTopic(ctx context.Context, spec TopicSpec) (*Topic, error
 	if err := b.checkCreate(ctx, cmd); err != nil {
 		return nil, err
 	}
-	if spec.ValidateOnly {
-		cmd.Topic.ID = newTopicID()
+	if cmd.Topic.ID = newTopicID(); spec.ValidateOnly {
 		return &cmd.Topic, nil
 	}
-	return b.create(ctx, cmd)
-}
-
-// StreamSpec is a topic that an HTTP client asks for.
-type StreamSpec struct {
-	Path        string
-	ContentType string
-	KafkaName   string // Empty derives one from Path, if that is legal and free.
-	Partitions  int32  // Zero means one.
-}
-
-// CreateStream creates a topic by its path, or returns the one that is there if
-// its settings are equal.
-func (b *Broker) CreateStream(ctx context.Context, spec StreamSpec) (t *Topic, created bool, err error) {
-	spec.ContentType, spec.Partitions = cmp.Or(spec.ContentType, defaultContentType), cmp.Or(spec.Partitions, 1)
-	if err := cmp.Or(checkPath(spec.Path), checkContentType(spec.ContentType)); err != nil {
-		return nil, false, err
+	if err := b.meta.propose(ctx, cmd); err != nil {
+		return nil, err
 	}
-	cmd := state.CreateTopic{
-		Topic:      Topic{Name: spec.KafkaName, Path: spec.Path, ContentType: spec.ContentType, Config: streamConfig},
-		Partitions: spec.Partitions,
-	}
-	if spec.KafkaName == "" {
-		cmd.Topic.Name, cmd.NameIfFree = topicNameOf(spec.Path), true
-	} else if err := CheckTopicName(spec.KafkaName); err != nil {
-		return nil, false, err
-	}
-	if err = b.checkCreate(ctx, cmd); err == nil {
-		t, err = b.create(ctx, cmd)
-	}
-	if existing := b.meta.view().TopicByPath(spec.Path); existing != nil && errors.Is(err, ErrTopicExists) {
-		if err = spec.matches(existing); err == nil {
-			return existing, false, nil
-		}
-	}
-	return t, err == nil, err
-}
-
-func (spec StreamSpec) matches(t *Topic) error {
-	switch {
-	case !sameMediaType(spec.ContentType, t.ContentType):
-		return fmt.Errorf("%w with content type %q", ErrTopicExists, t.ContentType)
-	case spec.Partitions != t.Partitions():
-		return fmt.Errorf("%w with %d partitions", ErrTopicExists, t.Partitions())
-	case spec.KafkaName != "" && spec.KafkaName != t.Name:
-		return fmt.Errorf("%w with the Kafka name %q", ErrTopicExists, t.Name)
-	}
-	return nil
+	return b.created(cmd.Topic.ID)
 }
 
 func (b *Broker) checkCreate(ctx context.Context, cmd state.CreateTopic) error {
+	view := b.meta.view()
+	for _, holder := range []*Topic{view.TopicByPath(cmd.Topic.Path), view.TopicByName(cmd.Topic.Name)} {
+		if holder != nil && b.isDue(holder) {
+			if err := b.expire(ctx, holder); err != nil {
+				return err
+			}
+		}
+	}
 	if err := b.precheck(ctx, cmd.Check); err != nil {
 		return err
 	}
@@ -133,12 +92,8 @@ func (b *Broker) checkPartitions(present, total int32) error {
 	return nil
 }
 
-func (b *Broker) create(ctx context.Context, cmd state.CreateTopic) (*Topic, error) {
-	cmd.Topic.ID = newTopicID()
-	if err := b.meta.propose(ctx, cmd); err != nil {
-		return nil, err
-	}
-	if t := b.meta.view().TopicByID(cmd.Topic.ID); t != nil {
+func (b *Broker) created(id [16]byte) (*Topic, error) {
+	if t := b.meta.view().TopicByID(id); t != nil {
 		return t, nil
 	}
 	return nil, fmt.Errorf("%w: it was deleted as soon as it was made", ErrNoTopic)

@@ -13,7 +13,7 @@ import (
 // implicitly, it may wait for a metadata write, which AddToTxn lets many
 // partitions share beforehand.
 func (p Partition) AppendFrom(ctx context.Context, from TxnProducer, raw []byte) (storage.Ack, error) {
-	b, options, err := p.validate(raw)
+	b, options, err := p.validate(ctx, raw)
 	switch {
 	case err != nil:
 		return storage.Ack{}, err
@@ -28,7 +28,7 @@ func (p Partition) AppendFrom(ctx context.Context, from TxnProducer, raw []byte)
 
 // AppendTxnRecords is AppendRecords inside the producer's transaction.
 func (p Partition) AppendTxnRecords(ctx context.Context, from TxnProducer, records []batch.Record) (storage.Ack, error) {
-	return p.appendBuilt(records, func(b batch.Batch, options storage.AppendOptions) (storage.Ack, error) {
+	return p.appendBuilt(ctx, records, func(b batch.Batch, options storage.AppendOptions) (storage.Ack, error) {
 		b.Enlist(from.ID, from.Epoch)
 		return p.appendInTxn(ctx, from, b, options)
 	})

@@ -26,19 +26,6 @@ const (
 
 var errMarked = errors.New("the marker is no longer due")
 
-// startTxnWork runs the node's share of the work on transactions, and returns
-// what ends that and waits.
-func (b *Broker) startTxnWork(ctx context.Context) (stop func()) {
-	ctx, cancel := context.WithCancel(context.WithoutCancel(ctx))
-	var loops sync.WaitGroup
-	loops.Go(func() { b.runMarkers(ctx) })
-	loops.Go(func() { b.runTxnExpiry(ctx) })
-	return func() {
-		cancel()
-		loops.Wait()
-	}
-}
-
 // runMarkers writes the markers that are due in this node's streams. It goes by
 // the view alone, so a new owner inherits those that the last left unreported.
 func (b *Broker) runMarkers(ctx context.Context) {

@@ -37,6 +37,7 @@ var partitionErrorCodes = []errorCode{
 	{storage.ErrNotOwner, kerr.NotLeaderForPartition},
 	{storage.ErrNoStream, kerr.UnknownTopicOrPartition},
 	{storage.ErrOutOfRange, kerr.OffsetOutOfRange},
+	{storage.ErrClosed, kerr.PolicyViolation},
 	{storage.ErrOutOfOrder, kerr.OutOfOrderSequenceNumber},
 	{storage.ErrProducerFenced, kerr.InvalidProducerEpoch},
 

@@ -44,11 +44,12 @@ func (e *Engine) sowOnce(ctx context.Context, birth Birth, create func(catalog.S
 	if err != nil {
 		return err
 	}
-	weight := min(plan.bytes, e.limits.UpkeepBytes)
-	if err := e.seeding.Acquire(ctx, weight); err != nil {
-		return unavailable(err)
+	if weight := min(plan.bytes, e.limits.UpkeepBytes); weight > 0 {
+		if err := e.seeding.Acquire(ctx, weight); err != nil {
+			return unavailable(err)
+		}
+		defer e.seeding.Release(weight)
 	}
-	defer e.seeding.Release(weight)
 	now := e.meta.Now().UnixMilli()
 	piece := dataobject.Piece{Start: plan.shared, Age: catalog.Age{Oldest: now, Newest: now}}
 	if piece.Batches, err = e.copyForFork(ctx, plan); err != nil {

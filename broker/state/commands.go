@@ -27,6 +27,8 @@ type CreateTopic struct {
 	Partitions int32
 	// NameIfFree makes do without the Kafka name if another topic has it.
 	NameIfFree bool
+	Expiry     Expiry
+	Seed       catalog.Seed // For each partition. One with records is for a topic of one.
 }
 
 // Check returns the rejection that the command would meet in v.
@@ -37,10 +39,13 @@ func (c CreateTopic) Check(v *View) error {
 	if other := v.TopicByPath(c.Topic.Path); other != nil {
 		return fmt.Errorf("%w: there is a stream %q", ErrTopicExists, other.Path)
 	}
+	if v.IsGone(c.Topic.Path) {
+		return fmt.Errorf("%w: the stream %q is deleted, and still has forks", ErrTopicExists, c.Topic.Path)
+	}
 	if v.TopicByID(c.Topic.ID) != nil {
 		return fmt.Errorf("%w: its id is taken", ErrTopicExists)
 	}
-	return nil
+	return v.Catalog.CheckSeed(c.Seed)
 }
 
 func (c CreateTopic) apply(v *View, from catalog.Origin) error {
@@ -52,7 +57,33 @@ func (c CreateTopic) apply(v *View, from catalog.Origin) error {
 		t.Name = ""
 	}
 	t.derived, t.streams = c.NameIfFree, v.createStreams(c.Partitions, from.Session.Node)
+	for _, id := range t.streams {
+		v.Catalog.Sow(from, id, c.Seed)
+	}
+	if c.Expiry.Kind != NoExpiry {
+		t.life = &life{c.Expiry, c.Expiry.deadlineFrom(from.Time)}
+	}
 	v.put(&t)
+	return nil
+}
+
+// SetName changes or clears the name by which Kafka knows a topic.
+type SetName struct {
+	ID   [16]byte
+	Name string
+}
+
+func (s SetName) apply(v *View, _ catalog.Origin) error {
+	found := v.TopicByID(s.ID)
+	if found == nil {
+		return ErrNoTopic
+	}
+	if other := v.TopicByName(s.Name); other != nil && other != found {
+		return fmt.Errorf("%w: %q is the topic of stream %q", ErrTopicExists, other.Name, other.Path)
+	}
+	t := *found
+	t.Name, t.derived = s.Name, false
+	v.replace(found, &t)
 	return nil
 }
 
@@ -64,11 +95,7 @@ func (d DeleteTopic) apply(v *View, from catalog.Origin) error {
 	if t == nil {
 		return ErrNoTopic
 	}
-	v.remove(t)
-	for _, stream := range t.streams {
-		v.Catalog.DeleteStream(stream, from.Time)
-	}
-	v.settleDeleted(from.Time)
+	v.delete(t, from.Time)
 	return nil
 }
 

@@ -25,6 +25,9 @@ const (
 	kindBalanced
 	kindRemoveNode
 	kindTxn
+	kindSetName
+	kindRenew
+	kindExpire
 )
 
 // maxSharedConfigs bounds the table through which topics share equal configs.
@@ -48,6 +51,14 @@ func (c CreateTopic) encode(e *codec.Encoder) {
 	c.Topic.encodeSettings(e)
 	e.Int(int64(c.Partitions))
 	e.Bool(c.NameIfFree)
+	c.Expiry.encode(e)
+	c.Seed.Encode(e)
+}
+
+func (s SetName) encode(e *codec.Encoder) {
+	e.Byte(kindSetName)
+	e.Raw(s.ID[:])
+	e.Text(s.Name)
 }
 
 func (d DeleteTopic) encode(e *codec.Encoder) {
@@ -75,7 +86,9 @@ func (m *Machine) decodeCommand(d *codec.Decoder) Command {
 	case kindAnnounce:
 		return Announce{Node: decodeNode(d), GroupPartitions: int32(d.Int())}
 	case kindCreateTopic:
-		return CreateTopic{Topic: m.decodeSettings(d), Partitions: int32(d.Int()), NameIfFree: d.Bool()}
+		return CreateTopic{
+			Topic: m.decodeSettings(d), Partitions: int32(d.Int()), NameIfFree: d.Bool(), Expiry: decodeExpiry(d), Seed: catalog.DecodeSeed(d),
+		}
 	case kindDeleteTopic:
 		return DeleteTopic{ID: decodeID(d)}
 	case kindGrowTopic:
@@ -90,6 +103,12 @@ func (m *Machine) decodeCommand(d *codec.Decoder) Command {
 		return Balanced{Imbalance: d.Uint()}
 	case kindRemoveNode:
 		return RemoveNode{Node: int32(d.Int())}
+	case kindSetName:
+		return SetName{ID: decodeID(d), Name: d.Text()}
+	case kindRenew:
+		return decodeRenew(d)
+	case kindExpire:
+		return Expire{ID: decodeID(d)}
 	case kindTxn:
 		return decodeTxnCommand(d)
 	default:
@@ -109,10 +128,13 @@ func (t *Topic) encodeSettings(e *codec.Encoder) {
 	e.Text(t.Path)
 	e.Text(t.ContentType)
 	encodeConfig(e, t.Config)
+	t.Fork.encode(e)
 }
 
 func (m *Machine) decodeSettings(d *codec.Decoder) Topic {
-	return Topic{ID: decodeID(d), Name: d.Text(), Path: d.Text(), ContentType: unique.Make(d.Text()).Value(), Config: m.decodeConfig(d)}
+	return Topic{
+		ID: decodeID(d), Name: d.Text(), Path: d.Text(), ContentType: unique.Make(d.Text()).Value(), Config: m.decodeConfig(d), Fork: decodeFork(d),
+	}
 }
 
 func encodeConfig(e *codec.Encoder, config *topicconfig.Config) {

@@ -76,12 +76,15 @@ func byDeadline(a, b *Topic) bool {
 // Mortal yields the topics that have a deadline, earliest first.
 func (v *View) Mortal() iter.Seq[*Topic] { return v.mortal.Scan }
 
-func (v *View) renew(found *Topic, used int64) {
-	if found.NeedsRenewal(used) {
-		t := *found
-		t.life = &life{found.life.Expiry, found.life.deadlineFrom(used)}
-		v.replace(found, &t)
+// renew returns the topic as it is after a use.
+func (v *View) renew(found *Topic, used int64) *Topic {
+	if !found.NeedsRenewal(used) {
+		return found
 	}
+	t := *found
+	t.life = &life{found.life.Expiry, found.life.deadlineFrom(used)}
+	v.replace(found, &t)
+	return &t
 }
 
 // Renew records that topics were in use when it was proposed. It passes over deleted ones.
@@ -106,15 +109,15 @@ func (x Expire) apply(v *View, from catalog.Origin) error {
 	if t == nil || t.life == nil {
 		return nil
 	}
+	appended := int64(0)
 	for _, id := range t.streams {
 		stream, _ := v.Catalog.Stream(id)
 		if node, _ := v.Catalog.Node(stream.Owner); !node.Open && !v.Catalog.IsStopped(stream.Owner) {
 			return fmt.Errorf("the WAL of node %d may hold newer records of %q: %w", stream.Owner, t.Path, catalog.ErrStale)
 		}
-		v.renew(t, stream.Stamp)
-		t = v.TopicByID(x.ID)
+		appended = max(appended, stream.Stamp)
 	}
-	if t.life.deadline <= from.Time {
+	if t = v.renew(t, appended); t.life.deadline <= from.Time {
 		v.delete(t, from.Time)
 	}
 	return nil
@@ -147,3 +150,17 @@ func (x Expiry) encode(e *codec.Encoder) {
 }
 
 func decodeExpiry(d *codec.Decoder) Expiry { return Expiry{Kind: ExpiryKind(d.Byte()), Ms: d.Int()} }
+
+func (l *life) encode(e *codec.Encoder) {
+	if e.Bool(l != nil); l != nil {
+		l.Expiry.encode(e)
+		e.Int(l.deadline)
+	}
+}
+
+func decodeLife(d *codec.Decoder) *life {
+	if !d.Bool() {
+		return nil
+	}
+	return &life{decodeExpiry(d), d.Int()}
+}

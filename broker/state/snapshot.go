@@ -20,6 +20,7 @@ const (
 	itemTopic
 	itemImbalance
 	itemTxn
+	itemTombstone
 )
 
 const pageBytes = 256 << 10
@@ -64,8 +65,12 @@ func (v *View) save(w io.Writer) error {
 	for t := range v.byPath.Scan {
 		e := pages.item(itemTopic)
 		t.encodeSettings(e)
+		t.life.encode(e)
 		e.Bool(t.derived)
 		encodeStreams(e, t.streams)
+	}
+	for t := range v.lineage.byID.Scan {
+		t.encode(pages.item(itemTombstone))
 	}
 	for _, t := range v.Txns() {
 		t.encode(pages.item(itemTxn))
@@ -112,11 +117,13 @@ func (m *Machine) loadItem(d *codec.Decoder) {
 		v.groupStreams = decodeStreams(d)
 	case itemTopic:
 		t := m.decodeSettings(d)
-		if t.derived, t.streams = d.Bool(), decodeStreams(d); len(t.streams) == 0 {
+		if t.life, t.derived, t.streams = decodeLife(d), d.Bool(), decodeStreams(d); len(t.streams) == 0 {
 			d.Fail(fmt.Errorf("%w: topic %q has no streams", codec.ErrCorrupt, t.Path))
 			return
 		}
 		v.put(&t)
+	case itemTombstone:
+		v.lineage.keep(decodeTombstone(d))
 	case itemTxn:
 		v.txns.put(decodeTxn(d))
 	default:

@@ -7,6 +7,7 @@
 //   - A rejected command changes nothing, and a fenced session's are all rejected.
 //   - A topic and its streams come and go in one command.
 //   - No two topics share an id, a path or a Kafka name.
+//   - The path of a deleted topic stays taken for as long as it has forks.
 //   - A transaction is decided once, and is over only when each of its streams
 //     has been reported as marked, or deleted.
 //   - A published View, and every Topic and Txn in it, never changes.
@@ -41,7 +42,9 @@ type Topic struct {
 	Path        string // For HTTP.
 	ContentType string
 	Config      *topicconfig.Config
+	Fork        *Fork // Nil unless it is one.
 
+	life    *life
 	streams []catalog.StreamID
 	// derived says that Name was made from Path, and nobody asked for it.
 	derived bool
@@ -64,6 +67,8 @@ type View struct {
 	byPath       *btree.BTreeG[*Topic]
 	byName       *btree.BTreeG[*Topic] // Those with a Name.
 	listing      *btree.BTreeG[*Topic] // The same: derived names last, then oldest first.
+	mortal       *btree.BTreeG[*Topic] // Those with a deadline.
+	lineage      lineage
 	txns         txnTable
 }
 
@@ -74,6 +79,8 @@ func newView() *View {
 	return &View{
 		Catalog: catalog.New(),
 		txns:    newTxnTable(),
+		mortal:  index(byDeadline),
+		lineage: newLineage(),
 		nodes:   map[int32]Node{},
 		byID:    index(func(a, b *Topic) bool { return bytes.Compare(a.ID[:], b.ID[:]) < 0 }),
 		byPath:  index(func(a, b *Topic) bool { return a.Path < b.Path }),
@@ -91,6 +98,7 @@ func (v *View) clone() *View {
 	return &View{
 		Catalog: v.Catalog.Clone(), nodes: maps.Clone(v.nodes), imbalance: v.imbalance, groupStreams: v.groupStreams,
 		byID: v.byID.Copy(), byPath: v.byPath.Copy(), byName: v.byName.Copy(), listing: v.listing.Copy(), txns: v.txns.clone(),
+		mortal: v.mortal.Copy(), lineage: v.lineage.clone(),
 	}
 }
 
@@ -133,17 +141,39 @@ func (v *View) KafkaTopics(limit int) (topics []*Topic, omitted int) {
 // groups, which the caller must not change.
 func (v *View) GroupStreams() []catalog.StreamID { return v.groupStreams }
 
-// put adds t, or replaces an older version of it.
+// put adds t, or replaces an older version of it that has the same names and deadline.
 func (v *View) put(t *Topic) {
 	v.byID.Set(t)
 	v.byPath.Set(t)
+	v.lineage.link(t.ID, t.Fork)
+	if t.life != nil {
+		v.mortal.Set(t)
+	}
 	if t.Name != "" {
 		v.byName.Set(t)
 		v.listing.Set(t)
 	}
 }
 
+func (v *View) replace(old, t *Topic) {
+	v.remove(old)
+	v.put(t)
+}
+
+// delete removes a topic and its streams at time now.
+func (v *View) delete(t *Topic, now int64) {
+	v.remove(t)
+	v.lineage.bury(tombstone{id: t.ID, path: t.Path, fork: t.Fork})
+	for _, stream := range t.streams {
+		v.Catalog.DeleteStream(stream, now)
+	}
+	v.settleDeleted(now)
+}
+
 func (v *View) remove(t *Topic) {
+	if t.life != nil {
+		v.mortal.Delete(t)
+	}
 	v.byID.Delete(t)
 	v.byPath.Delete(t)
 	if t.Name != "" {

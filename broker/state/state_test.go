@@ -25,7 +25,18 @@ func saved(t rapid.TB, v *View) []byte {
 func drawCommand(t *rapid.T, v *View, session catalog.SessionID) Command {
 	small := func(name string) int { return rapid.IntRange(1, 4).Draw(t, name) }
 	id := [16]byte{byte(small("id"))}
-	switch rapid.IntRange(0, 11).Draw(t, "kind") {
+	if _, buried := v.lineage.byID.Get(tombstone{id: id}); buried {
+		return Expire{ID: id} // Real ids are random, and so never used again.
+	}
+	switch rapid.IntRange(0, 16).Draw(t, "kind") {
+	case 12:
+		return SetName{ID: id, Name: fmt.Sprint(small("name"))[:min(1, small("cleared")-1)]}
+	case 13:
+		return Renew{IDs: [][16]byte{id}}
+	case 14:
+		return Expire{ID: id}
+	case 15, 16:
+		return drawFork(t, v, id, fmt.Sprint("/", small("path")))
 	case 7, 8, 9, 10, 11:
 		return drawTxnCommand(t, v)
 	case 0:
@@ -33,7 +44,8 @@ func drawCommand(t *rapid.T, v *View, session catalog.SessionID) Command {
 	case 1, 2:
 		config := topicconfig.Stored(map[string]string{"retention.ms": fmt.Sprint(small("retention"))})
 		topic := Topic{ID: id, Name: fmt.Sprint(small("name")), Path: fmt.Sprint("/", small("path")), Config: config}
-		return CreateTopic{Topic: topic, Partitions: int32(small("partitions")), NameIfFree: rapid.Bool().Draw(t, "derived")}
+		expiry := Expiry{Kind: ExpiryKind(small("expiry") % 3), Ms: int64(10 * small("ms"))}
+		return CreateTopic{Topic: topic, Partitions: int32(small("partitions")), NameIfFree: rapid.Bool().Draw(t, "derived"), Expiry: expiry}
 	case 3:
 		return DeleteTopic{ID: id}
 	case 4:
@@ -51,6 +63,20 @@ func drawCommand(t *rapid.T, v *View, session catalog.SessionID) Command {
 			})
 		}
 		return Storage{flush}
+	}
+}
+
+// drawFork shares up to an offset that may or may not end one of the parent's extents.
+func drawFork(t *rapid.T, v *View, id [16]byte, path string) Command {
+	parent := v.TopicByID([16]byte{byte(rapid.IntRange(1, 4).Draw(t, "parent"))})
+	if parent == nil {
+		return Expire{ID: id}
+	}
+	shared := rapid.Int64Range(0, 4).Draw(t, "shared")
+	first := catalog.Section{Extent: catalog.Extent{Start: shared, End: shared + 2, Bytes: 9, Span: catalog.Span{Len: 9, Sum: 1}}}
+	return CreateTopic{
+		Topic: Topic{ID: id, Path: path, Config: parent.Config, Fork: &Fork{Parent: parent.ID, Offset: shared}}, Partitions: 1,
+		Seed: catalog.Seed{Parent: parent.Streams()[0], Shared: shared, Object: catalog.NewObject{Sections: []catalog.Section{first}}},
 	}
 }
 
@@ -105,19 +131,29 @@ func checkReferences(t *rapid.T, v *View) {
 		}
 		streams = append(streams, topic.Streams()...)
 	}
+	for gone := range v.lineage.byID.Scan {
+		if !v.lineage.hasForks(gone.id) || !v.IsGone(gone.path) || v.TopicByPath(gone.path) != nil {
+			t.Fatalf("the tombstone of %s is out of place", gone.path)
+		}
+	}
+	for topic := range v.Mortal() {
+		if v.TopicByID(topic.ID) != topic {
+			t.Fatalf("%s has an old deadline", topic.Path)
+		}
+	}
 	if len(streams) != v.Catalog.StreamCount() {
 		t.Fatalf("topics have %d streams, and the catalog %d", len(streams), v.Catalog.StreamCount())
 	}
-	live := map[catalog.ObjectID]uint32{}
+	live := map[catalog.ObjectID]uint64{}
 	for _, id := range streams {
 		stream, _ := v.Catalog.Stream(id)
-		live[stream.Checkpoint.Object] += stream.Checkpoint.Span.Len
+		live[stream.Checkpoint.Object] += uint64(stream.Checkpoint.Span.Len)
 		end := stream.Start
 		for x := range v.Catalog.Extents(id, -1) {
 			if x.Start > end {
 				t.Fatalf("stream %d has a gap at %d", id, end)
 			}
-			end, live[x.Object] = x.End, live[x.Object]+x.Bytes
+			end, live[x.Object] = x.End, live[x.Object]+uint64(x.Bytes)
 		}
 		if end != stream.End {
 			t.Fatalf("stream %d ends at %d, and its extents at %d", id, stream.End, end)
