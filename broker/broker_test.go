@@ -88,14 +88,16 @@ func TestNamesOfStreams(t *testing.T) {
 func TestRepeatedCreateComparesSettings(t *testing.T) {
 	b := brokertest.New(t)
 	first := createStream(t, b, broker.StreamSpec{Path: "/a", ContentType: "text/plain"})
-	for spec, want := range map[broker.StreamSpec]error{
-		{Path: "/a", ContentType: "TEXT/plain; charset=utf-8"}:  nil,
-		{Path: "/a", ContentType: "text/plain", KafkaName: "a"}: nil,
-		{Path: "/a", ContentType: "text/plain", KafkaName: "b"}: broker.ErrTopicExists,
-		{Path: "/a", ContentType: "text/plain", Partitions: 2}:  broker.ErrTopicExists,
+	for spec, want := range map[*broker.StreamSpec]error{
+		{Path: "/a", ContentType: "TEXT/plain; charset=utf-8"}:                                             nil,
+		{Path: "/a", ContentType: "text/plain", KafkaName: "a"}:                                            nil,
+		{Path: "/a", ContentType: "text/plain", KafkaName: "b"}:                                            broker.ErrTopicExists,
+		{Path: "/a", ContentType: "text/plain", Partitions: 2}:                                             broker.ErrTopicExists,
+		{Path: "/a", ContentType: "text/plain", RetentionMs: 5}:                                            broker.ErrTopicExists,
+		{Path: "/a", ContentType: "text/plain", Expiry: broker.Expiry{Kind: broker.ExpiresIdle, Ms: 5000}}: broker.ErrTopicExists,
 		{Path: "/a"}: broker.ErrTopicExists,
 	} {
-		topic, created, err := b.CreateStream(t.Context(), spec)
+		topic, created, err := b.CreateStream(t.Context(), *spec)
 		if !errors.Is(err, want) || created || err == nil && topic.ID != first.ID {
 			t.Errorf("%+v: got %v, %v", spec, created, err)
 		}
