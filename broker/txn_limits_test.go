@@ -7,6 +7,9 @@ import (
 	"github.com/picokafka/picokafka/broker/state"
 )
 
+// MaxMarking is for the tests outside the package.
+const MaxMarking = maxMarking
+
 func TestRoomForTransactions(t *testing.T) {
 	for _, tc := range []struct {
 		name string

@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"sync"
-	"time"
 
 	"golang.org/x/sync/errgroup"
 
@@ -19,9 +18,6 @@ const (
 	maxMarking = 1024
 	// maxMarkerAppends is how many streams of one of them may be loading their producers.
 	maxMarkerAppends = 32
-
-	pauseForMove  = 20 * time.Millisecond
-	pauseForFault = time.Second
 )
 
 var errMarked = errors.New("the marker is no longer due")
@@ -31,33 +27,29 @@ var errMarked = errors.New("the marker is no longer due")
 func (b *Broker) runMarkers(ctx context.Context) {
 	var writers sync.WaitGroup
 	defer writers.Wait()
-	marking, finished := map[string]bool{}, make(chan string, maxMarking)
-	for {
+	attempts, finished := newMarkAttempts(b.logger), make(chan markOutcome, maxMarking)
+	for ctx.Err() == nil {
 		changed := b.Changed()
 		for len(finished) > 0 {
-			delete(marking, <-finished)
+			attempts.finish(<-finished)
 		}
 		view := b.meta.view()
+		retry := attempts.review(view)
 		for t := range view.EndingTxns() {
-			if marking[t.ID] || len(marking) == maxMarking {
+			if !attempts.mayStart(t) {
 				continue
 			}
 			if streams := b.ownStreams(view, t); len(streams) > 0 {
-				marking[t.ID] = true
-				writers.Go(func() {
-					b.pauseAfter(ctx, t, b.mark(ctx, t, streams))
-					finished <- t.ID
-				})
+				attempts.start(t)
+				writers.Go(func() { finished <- markOutcome{t, b.mark(ctx, t, streams)} })
 			}
 		}
 		select {
 		case <-changed:
-		case id := <-finished:
-			delete(marking, id)
+		case <-retry:
+		case outcome := <-finished:
+			attempts.finish(outcome)
 		case <-ctx.Done():
-		}
-		if ctx.Err() != nil {
-			return
 		}
 	}
 }
@@ -108,22 +100,4 @@ func (b *Broker) mark(ctx context.Context, t *state.Txn, streams []catalog.Strea
 
 func (b *Broker) appendMarker(ctx context.Context, stream catalog.StreamID, m batch.Marker, admit func() error) (storage.Ack, error) {
 	return b.engine.Append(ctx, stream, batch.BuildMarker(m, b.Now().UnixMilli(), -1), storage.AppendOptions{System: true, Admit: admit})
-}
-
-// pauseAfter keeps markers that failed from being tried again at once.
-func (b *Broker) pauseAfter(ctx context.Context, t *state.Txn, failure error) {
-	pause := pauseForFault
-	switch {
-	case failure == nil, ctx.Err() != nil:
-		return
-	case errors.Is(failure, errMarked), errors.Is(failure, catalog.ErrStale),
-		errors.Is(failure, storage.ErrNotOwner), errors.Is(failure, storage.ErrNoStream):
-		pause = pauseForMove
-	default:
-		b.logger.Warn("a transaction's markers failed and will be retried", "transactional_id", t.ID, "err", failure)
-	}
-	select {
-	case <-time.After(pause):
-	case <-ctx.Done():
-	}
 }

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+	"sync"
 	"sync/atomic"
 	"testing"
 	"testing/synctest"
@@ -176,6 +177,62 @@ func TestNewProducerAbortsAndFencesTheOld(t *testing.T) {
 		p.end(true)
 		s.wantCommitted(1, 0, 0, "new")
 	})
+}
+
+func TestFencedProducerCannotReturnWhileTheNewOneWaits(t *testing.T) {
+	var wal gate
+	inCluster(t, 1, func(s *site) {
+		old := s.producer(1, "t", true)
+		old.write(0, "abandoned")
+		wal.shut(1)
+		_, err := s.Node(1).InitTxn(s.t.Context(), broker.TxnProducer{TransactionalID: "t", ID: -1, Epoch: -1}, txnTimeout)
+		wantIs(s.t, "the new producer", err, broker.ErrTxnBusy)
+		wal.open()
+		old.awaitMarkers()
+		for _, commit := range []bool{true, false} {
+			_, err = s.Node(1).EndTxn(s.t.Context(), old.TxnProducer, commit)
+			wantIs(s.t, fmt.Sprint("EndTxn with commit ", commit), err, storage.ErrProducerFenced)
+		}
+		_, err = s.Node(1).InitTxn(s.t.Context(), old.TxnProducer, txnTimeout)
+		wantIs(s.t, "InitTxn", err, storage.ErrProducerFenced)
+	}, wal.on(storetest.PutIfAbsent, "wal/"))
+}
+
+func TestMarkersThatKeepFailingHoldUpNoOthers(t *testing.T) {
+	var unreadable atomic.Bool
+	inCluster(t, 2, func(s *site) {
+		p, bad, good := s.producer(1, "t", true), s.ownedBy(1), s.ownedBy(2)
+		p.write(bad, "first")
+		p.end(true)
+		s.Move(s.topic, bad, 2)
+		unreadable.Store(true) // So node 2 cannot load the partition's producers.
+		stuck := make([]*producer, broker.MaxMarking)
+		var ending sync.WaitGroup
+		for i := range stuck {
+			ending.Go(func() {
+				stuck[i] = s.producer(1, fmt.Sprint(i), false)
+				err := s.Node(1).AddToTxn(s.t.Context(), stuck[i].TxnProducer, s.partition(1, bad))
+				wantIs(s.t, "aborting", errors.Join(err, stuck[i].decide(false)), nil)
+			})
+		}
+		ending.Wait()
+		time.Sleep(time.Second)
+
+		p.write(good, "second")
+		p.end(true)
+		if s.wantCommitted(1, good, 0, "second"); stuck[0].phase() != state.TxnAborting {
+			s.t.Fatal("the fault has no effect")
+		}
+		unreadable.Store(false)
+		for _, p := range stuck {
+			p.awaitMarkers()
+		}
+	}, bucketFaults(func(_ int32, op storetest.Op, key string) storetest.Fault {
+		if unreadable.Load() && op == storetest.ReadAt && strings.HasPrefix(key, "data/") {
+			return storetest.DropRequest
+		}
+		return storetest.NoFault
+	}))
 }
 
 func TestOpenTransactionSurvivesRestartMoveAndFailover(t *testing.T) {

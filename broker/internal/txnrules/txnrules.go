@@ -85,7 +85,9 @@ func Init(t *state.Txn, id string, held state.Producer, timeoutMs int32, newID N
 		case t.Phase.Ending():
 			return Step{}, ErrBusy
 		case t.Phase == state.TxnOngoing:
-			step, err := Fence(t, newID)
+			// Only the holder may take up the epoch that this makes. A new producer
+			// may have to come again, and the old must stay out meanwhile.
+			step, err := endEpoch(t, false, held, newID)
 			return Step{Command: step.Command, Again: true}, err
 		}
 		cmd.From, cmd.Previous = t.Producer, held
@@ -152,7 +154,7 @@ func EndEpoch(t *state.Txn, p state.Producer, commit bool, newID NewID) (Step, e
 	case t.Phase.Ending():
 		return Step{}, ErrBusy
 	}
-	return endEpoch(t, commit, newID)
+	return endEpoch(t, commit, p, newID)
 }
 
 // Abort is Fence for an operator, who names the transaction by its producer and number.
@@ -168,13 +170,14 @@ func Abort(t *state.Txn, p state.Producer, number uint64, newID NewID) (Step, er
 	return Fence(t, newID)
 }
 
-// Fence aborts an ongoing transaction without its producer.
-func Fence(t *state.Txn, newID NewID) (Step, error) { return endEpoch(t, false, newID) }
+// Fence aborts an ongoing transaction without its producer, which may then ask for the new epoch.
+func Fence(t *state.Txn, newID NewID) (Step, error) { return endEpoch(t, false, t.Producer, newID) }
 
-func endEpoch(t *state.Txn, commit bool, newID NewID) (Step, error) {
+// endEpoch decides the transaction and raises the epoch. Only heir can learn the new one.
+func endEpoch(t *state.Txn, commit bool, heir state.Producer, newID NewID) (Step, error) {
 	next, err := successor(t.Producer, newID)
 	marker := state.Producer{ID: t.Producer.ID, Epoch: t.Producer.Epoch + 1}
-	return Step{Command: state.EndTxn{Txn: t.Ref(), Commit: commit, Marker: marker, To: next, Previous: t.Producer}, Producer: next}, err
+	return Step{Command: state.EndTxn{Txn: t.Ref(), Commit: commit, Marker: marker, To: next, Previous: heir}, Producer: next}, err
 }
 
 // repeat answers a request to end a transaction that is already decided.
