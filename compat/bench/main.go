@@ -101,6 +101,11 @@ func run(ctx context.Context, opts options, out io.Writer) error {
 			return err
 		}
 	}
+	if slices.Contains(opts.suites, suiteTxn) {
+		if err := runTxn(ctx, opts, work, out); err != nil {
+			return err
+		}
+	}
 	return runOnS3(ctx, opts, work, out)
 }
 

@@ -79,7 +79,7 @@ func whileAlive(ctx context.Context, broker *launch.Process, work func(context.C
 	return err
 }
 
-func startBroker(ctx context.Context, target, dir string, picoFlags []string) (*launch.Process, string, error) {
+func startBroker(ctx context.Context, target, dir string, picoFlags []string, properties ...string) (*launch.Process, string, error) {
 	ctx, cancel := context.WithTimeout(ctx, startTimeout)
 	defer cancel()
 	if target == targetPico {
@@ -94,9 +94,8 @@ func startBroker(ctx context.Context, target, dir string, picoFlags []string) (*
 		err = pico.Start(ctx)
 		return pico.Process, pico.KafkaAddr, err
 	}
-	var properties []string
 	if target == targetKafkaDurable {
-		properties = []string{"log.flush.interval.messages=1"}
+		properties = append([]string{"log.flush.interval.messages=1"}, properties...)
 	}
 	kafka, err := launch.StartKafka(ctx, dir, properties...)
 	if err != nil {
