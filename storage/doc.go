@@ -17,6 +17,7 @@
 //     exactly its last frame.
 //   - A stream is handed over only once it takes no appends and all of it is
 //     flushed. Its state in memory holds for one epoch.
+//   - A closed stream's end never moves, and it is shown as closed only once that is durable.
 //   - The last stable offset counts only durable markers, so it never falls.
 //     Compaction stays below it.
 //   - A stream has state in memory only while the tail cache holds a batch of
