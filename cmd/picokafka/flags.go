@@ -3,13 +3,13 @@ package main
 import (
 	"cmp"
 	"errors"
-	"fmt"
 	"math"
 	"strconv"
 	"strings"
 	"time"
 
 	"github.com/picokafka/picokafka/broker"
+	"github.com/picokafka/picokafka/cmd/picokafka/internal/report"
 	"github.com/picokafka/picokafka/httpview"
 	"github.com/picokafka/picokafka/storage"
 )
@@ -107,10 +107,7 @@ func (f *serveFlags) check() error {
 }
 
 func within[N cmp.Ordered](name string, value, least, most N) error {
-	if value >= least && value <= most {
-		return nil
-	}
-	return fmt.Errorf("%s must be between %v and %v, not %v", name, least, most, value)
+	return report.Within(name, value, least, most)
 }
 
 func (f *serveFlags) limits() storage.Limits {

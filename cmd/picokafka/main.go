@@ -15,41 +15,84 @@ import (
 	"log/slog"
 	"os"
 	"os/signal"
+	"runtime"
+	"runtime/debug"
 	"syscall"
 
 	"github.com/alecthomas/kong"
 
 	"github.com/picokafka/picokafka/cmd/picokafka/internal/admin"
+	"github.com/picokafka/picokafka/cmd/picokafka/internal/bench"
+	"github.com/picokafka/picokafka/cmd/picokafka/internal/completion"
+	"github.com/picokafka/picokafka/cmd/picokafka/internal/profile"
 	"github.com/picokafka/picokafka/cmd/picokafka/internal/report"
+	"github.com/picokafka/picokafka/cmd/picokafka/internal/streams"
 	"github.com/picokafka/picokafka/storage/vfs"
 )
 
 type commandLine struct {
 	Serve serveFlags    `cmd:"" help:"Run a node. With no flags it keeps its data under the current directory."`
 	Admin admin.Command `cmd:"" help:"Inspect and manage a running cluster."`
+
+	Streams streams.Commands `embed:""`
+
+	Bench      bench.Command      `cmd:"" help:"Measure a running cluster over pico, Durable Streams or Kafka."`
+	Config     profile.Command    `cmd:"" help:"Save connection flags as profiles."`
+	Completion completion.Command `cmd:"" help:"Print the script with which a shell completes these commands."`
+
+	Version kong.VersionFlag `env:"-" help:"Print the version."`
+}
+
+const description = `A Kafka-compatible broker whose topics are also URLs. Examples:
+
+    picokafka serve
+    picokafka create /greetings
+    echo hello | picokafka append /greetings
+    picokafka read /greetings`
+
+// Help is the long part of --help.
+func (*serveFlags) Help() string {
+	return `Examples:
+
+    picokafka serve --default-partitions 4
+    picokafka serve --node-id 2 --meta-url postgres://pico@db/pico --storage s3://pico-data`
+}
+
+// clientVerb is any verb but serve and those of admin.
+type clientVerb interface {
+	Execute(ctx context.Context, console report.Console) error
 }
 
 func main() {
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
 	// A second signal ends the process at once, which loses nothing acknowledged.
 	context.AfterFunc(ctx, stop)
-	if err := run(ctx, os.Args[1:], os.Stdout, os.Stderr); err != nil {
+	if err := run(ctx, os.Args[1:], report.Console{In: os.Stdin, Out: os.Stdout, Err: os.Stderr}); err != nil {
 		fmt.Fprintln(os.Stderr, "picokafka:", report.Printable(err.Error()))
 		os.Exit(1)
 	}
 }
 
-func run(ctx context.Context, args []string, stdout, stderr io.Writer) error {
+func run(ctx context.Context, args []string, console report.Console) error {
 	var line commandLine
+	if len(args) > 0 && args[0] == completion.Query {
+		parser, err := newParser(&line)
+		if err == nil {
+			completion.Answer(ctx, parser.Model.Node, args[1:], console)
+		}
+		return err
+	}
 	parsed, err := line.parse(args)
 	if err != nil {
 		return err
 	}
 	switch verb := parsed.Selected().Target.Addr().Interface().(type) {
 	case admin.Verb:
-		return line.Admin.Execute(ctx, verb, stdout, stderr)
+		return line.Admin.Execute(ctx, verb, console.Out, console.Err)
+	case clientVerb:
+		return verb.Execute(ctx, console)
 	default:
-		return serve(ctx, &line.Serve, stderr)
+		return serve(ctx, &line.Serve, console.Err)
 	}
 }
 
@@ -70,10 +113,11 @@ func serve(ctx context.Context, flags *serveFlags, stderr io.Writer) error {
 func newParser(line *commandLine) (*kong.Kong, error) {
 	return kong.New(line,
 		kong.Name("picokafka"),
-		kong.Description("A Kafka-compatible broker whose topics are also URLs."),
+		kong.Description(description),
+		kong.Vars{"version": version()},
 		kong.DefaultEnvars("PICO"),
 		kong.WithHyphenPrefixedParameters(true), // A bucket's id is often negative.
-		kong.ConfigureHelp(kong.HelpOptions{Compact: true}),
+		kong.ConfigureHelp(kong.HelpOptions{Compact: true, NoExpandSubcommands: true}),
 	)
 }
 
@@ -85,5 +129,14 @@ func (line *commandLine) parse(args []string) (*kong.Context, error) {
 	if len(args) == 0 {
 		args = []string{"--help"}
 	}
-	return parser.Parse(args)
+	return parser.Parse(profile.Hoist(args))
+}
+
+// version is what the go command stamped: a tag, or the time and hash of the commit.
+func version() string {
+	stamped := "(devel)"
+	if info, ok := debug.ReadBuildInfo(); ok && info.Main.Version != "" {
+		stamped = info.Main.Version
+	}
+	return fmt.Sprintf("picokafka %s %s %s/%s", stamped, runtime.Version(), runtime.GOOS, runtime.GOARCH)
 }

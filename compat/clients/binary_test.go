@@ -9,7 +9,7 @@ import (
 	"github.com/picokafka/picokafka/compat/launch"
 )
 
-// Of franz-go, the broker uses only the message types and error codes.
+// Of franz-go, the broker uses only the message types and error codes. Its client is there for picokafka bench.
 var onlyForTests = []string{
 	"github.com/IBM/sarama",
 	"github.com/johannesboyne/gofakes3",
@@ -17,7 +17,6 @@ var onlyForTests = []string{
 	"github.com/segmentio/kafka-go",
 	"github.com/twmb/franz-go/pkg/kadm",
 	"github.com/twmb/franz-go/pkg/kfake",
-	"github.com/twmb/franz-go/pkg/kgo",
 	"go.uber.org/goleak",
 	"pgregory.net/rapid",
 	"testing",
@@ -39,6 +38,21 @@ func TestTheBinaryLinksNothingThatIsOnlyForTests(t *testing.T) {
 				t.Errorf("the binary links %s", pkg)
 			}
 		}
+	}
+}
+
+func TestOnlyBenchUsesTheKafkaClient(t *testing.T) {
+	const module = "github.com/picokafka/picokafka"
+	linked, err := launch.Run(t.Context(), exec.Command("go", "list", "-deps", "-f", "{{.ImportPath}} {{.Imports}}", module+"/cmd/picokafka"))
+	check(t, err)
+	var users []string
+	for line := range strings.Lines(linked) {
+		if pkg, imports, _ := strings.Cut(line, " "); strings.HasPrefix(pkg, module) && strings.Contains(imports, "franz-go/pkg/kgo") {
+			users = append(users, pkg)
+		}
+	}
+	if len(users) != 1 || users[0] != module+"/cmd/picokafka/internal/bench" {
+		t.Errorf("kgo is imported by %q", users)
 	}
 }
 

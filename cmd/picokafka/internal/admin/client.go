@@ -5,15 +5,14 @@ import (
 	"cmp"
 	"context"
 	"encoding/json"
-	"errors"
 	"fmt"
 	"io"
 	"iter"
-	"net"
 	"net/http"
 	"net/url"
-	"strings"
 	"time"
+
+	"github.com/picokafka/picokafka/cmd/picokafka/internal/endpoint"
 )
 
 const (
@@ -29,19 +28,12 @@ type client struct {
 	http     *http.Client
 }
 
-func newClient(endpoint string) (*client, error) {
-	u, err := url.Parse(endpoint)
-	if err != nil || u.Scheme != "http" && u.Scheme != "https" || u.Host == "" || u.User != nil || u.RawQuery != "" || u.Fragment != "" {
-		return nil, errors.New("--admin-endpoint must be a URL such as http://127.0.0.1:9090, with no password or query")
+func newClient(address string) (*client, error) {
+	base, err := endpoint.Parse("--admin-endpoint", address, "http://127.0.0.1:9090")
+	if err != nil {
+		return nil, err
 	}
-	return &client{
-		endpoint: strings.TrimSuffix(endpoint, "/"),
-		http: &http.Client{
-			Timeout: callTimeout,
-			// The admin API never redirects, and following one could turn a write into a GET.
-			CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse },
-		},
-	}, nil
+	return &client{endpoint: base, http: &http.Client{Timeout: callTimeout, CheckRedirect: endpoint.KeepRedirects}}, nil
 }
 
 // call returns the reply's JSON, or nothing if there is none. path is escaped already.
@@ -72,8 +64,8 @@ func (c *client) call(ctx context.Context, method, path string, query url.Values
 }
 
 func (c *client) explainSilence(method string, err error) error {
-	if failed, ok := errors.AsType[*net.OpError](err); ok && failed.Op == "dial" {
-		return fmt.Errorf("no node answers at %s (--admin-endpoint): %w", c.endpoint, failed.Err)
+	if cause := endpoint.DialError(err); cause != nil {
+		return fmt.Errorf("no node answers at %s (--admin-endpoint): %w", c.endpoint, cause)
 	}
 	if method != http.MethodGet {
 		return fmt.Errorf("the change may or may not have been made: %w", err)

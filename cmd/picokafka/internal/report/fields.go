@@ -47,9 +47,9 @@ func appendFields(fields []string, key string, value json.RawMessage) (_ []strin
 	case value[0] == '{':
 		members, err = membersOf(value)
 	case value[0] != '[':
-		return append(fields, quote(key)+"="+scalar(value)), nil
+		return append(fields, Quote(key)+"="+scalar(value)), nil
 	case json.Unmarshal(value, &numbers) == nil && len(numbers) > 0:
-		return append(fields, quote(key)+"="+strings.Join(strings.Fields(strings.Trim(string(value), "[]")), "")), nil
+		return append(fields, Quote(key)+"="+strings.Join(strings.Fields(strings.Trim(string(value), "[]")), "")), nil
 	default:
 		members, err = elementsOf(value)
 	}
@@ -78,11 +78,12 @@ func scalar(value json.RawMessage) string {
 	case text == nil:
 		return null
 	default:
-		return quote(*text)
+		return Quote(*text)
 	}
 }
 
-func quote(text string) string {
+// Quote leaves text as it is unless it could pass for something else in a line of fields.
+func Quote(text string) string {
 	special := func(r rune) bool { return !unicode.IsPrint(r) || strings.ContainsRune(` "=\`, r) }
 	if text == "" || text == null || strings.ContainsFunc(text, special) {
 		return strconv.Quote(text)

@@ -1,0 +1,199 @@
+package client
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"iter"
+	"mime"
+	"net/http"
+	"net/url"
+	"strconv"
+	"strings"
+	"sync/atomic"
+)
+
+// Settings are those of a new stream, as the node takes them. An empty one keeps the node's default.
+type Settings struct {
+	ContentType, TTL, ExpiresAt string
+	Closed                      bool
+	// Only pico has these.
+	KafkaTopic, Partitions, RetentionMs, RetentionBytes string
+}
+
+// Create reports false if the stream exists with the same settings.
+func (s *Stream) Create(ctx context.Context, settings Settings) (created bool, err error) {
+	r := s.request(http.MethodPut)
+	for name, value := range map[string]string{
+		"Content-Type":             settings.ContentType,
+		s.headerName("TTL"):        settings.TTL,
+		s.headerName("Expires-At"): settings.ExpiresAt,
+		"Pico-Kafka-Topic":         settings.KafkaTopic,
+		"Pico-Partitions":          settings.Partitions,
+		"Pico-Retention-Ms":        settings.RetentionMs,
+		"Pico-Retention-Bytes":     settings.RetentionBytes,
+	} {
+		if strings.HasPrefix(name, "Pico-") && value != "" {
+			err = s.NeedPico("--" + strings.ToLower(strings.TrimPrefix(name, "Pico-")))
+		}
+		if err != nil {
+			return false, err
+		}
+		if value != "" {
+			r.header.Set(name, value)
+		}
+	}
+	if settings.Closed {
+		r.header.Set(s.headerName("Closed"), "true")
+	}
+	got, err := s.send(ctx, r)
+	return err == nil && got.status == http.StatusCreated, err
+}
+
+// Info is what HEAD gives. What the node left out is empty.
+type Info struct {
+	Settings
+	Start, Next string
+}
+
+// MediaType is the content type without its parameters, in lower case.
+func MediaType(contentType string) string {
+	parsed, _, _ := mime.ParseMediaType(contentType)
+	return parsed
+}
+
+// Head returns a refusal with status 404 if there is no such stream.
+func (s *Stream) Head(ctx context.Context) (Info, error) {
+	got, err := s.send(ctx, s.request(http.MethodHead))
+	if refusal, ok := errors.AsType[*Refusal](err); ok && refusal.Message == "" {
+		// The answer to HEAD has no body to give a reason in.
+		if _, reason := s.Read(ctx, Now); Refused(reason, refusal.Status) {
+			err = reason
+		}
+	}
+	if err != nil {
+		return Info{}, err
+	}
+	get := got.header.Get
+	return Info{
+		Start: get("Pico-Start-Seq"), Next: s.nextOf(got),
+		Settings: Settings{
+			ContentType: get("Content-Type"), TTL: get(s.headerName("TTL")), ExpiresAt: get(s.headerName("Expires-At")), Closed: got.flag(s.headerName("Closed")),
+			KafkaTopic: get("Pico-Kafka-Topic"), Partitions: get("Pico-Partitions"), RetentionMs: get("Pico-Retention-Ms"), RetentionBytes: get("Pico-Retention-Bytes"),
+		},
+	}, nil
+}
+
+func (c *Client) nextOf(got *reply) string {
+	return got.header.Get(c.name("Pico-Next-Seq", "Stream-Next-Offset"))
+}
+
+// Seal closes the stream for good, and returns its end.
+func (s *Stream) Seal(ctx context.Context) (next string, err error) {
+	r := s.request(http.MethodPost)
+	r.header.Set(s.headerName("Closed"), "true")
+	got, err := s.send(ctx, r)
+	if err != nil {
+		return "", err
+	}
+	return s.nextOf(got), nil
+}
+
+// Trim drops the records before seq, and returns the stream's start.
+func (s *Stream) Trim(ctx context.Context, seq uint64) (start string, err error) {
+	if err := s.NeedPico("trim"); err != nil {
+		return "", err
+	}
+	r := s.request(http.MethodPost)
+	r.header.Set("Pico-Trim-Seq", strconv.FormatUint(seq, 10))
+	got, err := s.send(ctx, r)
+	if err != nil {
+		return "", err
+	}
+	return got.header.Get("Pico-Start-Seq"), nil
+}
+
+// Delete reports false if there was no such stream.
+func (s *Stream) Delete(ctx context.Context) (deleted bool, err error) {
+	r := s.request(http.MethodDelete)
+	r.once = true // The name may be another stream's by then.
+	if _, err = s.send(ctx, r); Refused(err, http.StatusNotFound) || Refused(err, http.StatusGone) {
+		return false, nil
+	}
+	return err == nil, err
+}
+
+// Alter changes the settings that are named, and returns all of them as JSON. With none it only asks.
+func (s *Stream) Alter(ctx context.Context, changes map[string]json.RawMessage) (_ json.RawMessage, err error) {
+	r := s.requestUnder("/_streams", http.MethodGet)
+	if len(changes) > 0 {
+		r.method = http.MethodPatch
+		r.header.Set("Content-Type", "application/json")
+		if r.body, err = json.Marshal(changes); err != nil {
+			return nil, err
+		}
+	}
+	got, err := s.send(ctx, r)
+	if err != nil {
+		return nil, err
+	}
+	if !json.Valid(got.body) {
+		return nil, errNotANode
+	}
+	return json.RawMessage(strings.TrimSpace(string(got.body))), nil
+}
+
+var errNotANode = errors.New("the answer is not that of a stream listener: check --endpoint")
+
+// Entry is a stream in a listing. Its seqs are nil if their owner could not be asked.
+type Entry struct {
+	Name        string `json:"name"`
+	Start       *int64 `json:"start_seq"`
+	Next        *int64 `json:"next_seq"`
+	Closed      bool   `json:"closed"`
+	Unavailable string `json:"unavailable"`
+}
+
+// List yields the streams whose names start with prefix, in order. A limit of 0 is all of them.
+func (c *Client) List(ctx context.Context, prefix string, limit int) iter.Seq2[Entry, error] {
+	const pageLimit = 1000
+	return func(yield func(Entry, error) bool) {
+		for after, listed, more := "", 0, true; more && (limit == 0 || listed < limit); {
+			size := pageLimit
+			if limit > 0 {
+				size = min(size, limit-listed)
+			}
+			var entries []Entry
+			var err error
+			if entries, more, err = c.listPage(ctx, url.Values{"prefix": {prefix}, "start_after": {after}, "limit": {fmt.Sprint(size)}}); err != nil {
+				yield(Entry{}, err)
+				return
+			}
+			for _, entry := range entries {
+				if !yield(entry, nil) {
+					return
+				}
+				after, listed = entry.Name, listed+1
+			}
+		}
+	}
+}
+
+func (c *Client) listPage(ctx context.Context, query url.Values) (entries []Entry, more bool, err error) {
+	if err := c.NeedPico("ls"); err != nil {
+		return nil, false, err
+	}
+	got, err := c.send(ctx, &request{method: http.MethodGet, path: "/_pico/", query: query, header: http.Header{}, owner: new(atomic.Pointer[string])})
+	if err != nil {
+		return nil, false, err
+	}
+	var page struct {
+		Streams []Entry `json:"streams"`
+		HasMore *bool   `json:"has_more"`
+	}
+	if json.Unmarshal(got.body, &page) != nil || page.HasMore == nil {
+		return nil, false, errNotANode
+	}
+	return page.Streams, *page.HasMore, nil
+}

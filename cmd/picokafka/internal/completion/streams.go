@@ -1,0 +1,36 @@
+package completion
+
+import (
+	"cmp"
+	"context"
+	"os"
+	"strings"
+
+	"github.com/picokafka/picokafka/cmd/picokafka/internal/client"
+	"github.com/picokafka/picokafka/cmd/picokafka/internal/profile"
+)
+
+// streams asks the cluster that the finished line would talk to.
+func (l *partialLine) streams(ctx context.Context, typed string) (names []string) {
+	ctx, cancel := context.WithTimeout(ctx, lookupTimeout)
+	defer cancel()
+	c, err := profile.Flags{
+		Given:   profile.Profile{Endpoint: cmp.Or(l.given["endpoint"], os.Getenv("PICO_ENDPOINT")), Protocol: string(client.Pico)},
+		Profile: cmp.Or(l.given["profile"], os.Getenv("PICO_PROFILE")),
+	}.Client(nil)
+	if err != nil {
+		return nil
+	}
+	defer c.Close()
+	bare := typed != "" && typed[0] != '/'
+	for entry, err := range c.List(ctx, "/"+strings.TrimPrefix(typed, "/"), maxStreams) {
+		if err != nil {
+			break
+		}
+		if bare {
+			entry.Name = strings.TrimPrefix(entry.Name, "/")
+		}
+		names = append(names, entry.Name)
+	}
+	return names
+}
