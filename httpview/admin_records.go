@@ -89,8 +89,8 @@ func (a *admin) record(c call) error {
 }
 
 func (a *admin) produce(c call) error {
-	body := a.bodies.recordsBody(c, pico.JSONType, a.router.mayForward(c))
-	stored, err := a.router.append(c, body, func() (partitionRef, error) { return a.partitionInPath(c) })
+	body := a.bodies.picoBody(c, pico.JSONType, a.router.mayForward(c))
+	stored, err := a.router.append(c, body, broker.Write{}, func() (partitionRef, error) { return a.partitionInPath(c) })
 	if stored == nil {
 		return err
 	}

@@ -165,25 +165,25 @@ func (a *admin) patchTopic(c call) error {
 	}
 	// Configs and partitions are two commands, so both are checked before either is made.
 	for _, validateOnly := range []bool{true, false} {
-		if err := a.changeTopic(c, t, change, validateOnly); err != nil {
+		if err := change.apply(c, a.broker, t, validateOnly); err != nil {
 			return err
 		}
 	}
 	return a.describeTopic(c)
 }
 
-func (a *admin) changeTopic(c call, t *broker.Topic, change topicChange, validateOnly bool) error {
+func (change topicChange) apply(c call, b *broker.Broker, t *broker.Topic, validateOnly bool) error {
 	ctx, cancel := c.withTimeout()
 	defer cancel()
 	if len(change.Configs) > 0 {
-		if err := a.broker.AlterTopic(ctx, t, change.overrides, validateOnly); err != nil {
+		if err := b.AlterTopic(ctx, t, change.overrides, validateOnly); err != nil {
 			return err
 		}
 	}
 	if change.Partitions == nil || *change.Partitions == t.Partitions() {
 		return nil
 	}
-	return a.broker.GrowTopic(ctx, t, *change.Partitions, validateOnly)
+	return b.GrowTopic(ctx, t, *change.Partitions, validateOnly)
 }
 
 func (a *admin) deleteTopic(c call) error {

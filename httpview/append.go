@@ -1,8 +1,8 @@
 package httpview
 
 import (
-	"bytes"
-	"fmt"
+	"cmp"
+	"errors"
 	"net/http"
 	"strings"
 
@@ -14,49 +14,115 @@ import (
 	"github.com/picokafka/picokafka/storage/batch"
 )
 
-var appendOptions = options{headers: []string{headerKey}, params: []string{"partition"}}
+// maxWriterNumber is the largest epoch or seq of a producer: the largest that JavaScript holds exactly.
+const maxWriterNumber = 1<<53 - 1
 
-// append is POST.
-func (h *streams) append(c call) error {
+// writeTerms is what a POST asks for in either protocol, besides its records.
+func (c call) writeTerms() (terms broker.Write, err error) {
+	terms.Close = c.flag(c.words.closed)
+	terms.Writer, err = c.writer()
+	return terms, cmp.Or(c.checkEncoding(), err)
+}
+
+func (c call) checkEncoding() error {
 	if encoding := c.header(echo.HeaderContentEncoding); encoding != "" && !strings.EqualFold(encoding, "identity") {
 		return badRequest("header Content-Encoding is not supported: send the body as it is")
 	}
-	body := h.appends.recordsBody(c, mediaType(c.header(echo.HeaderContentType)), h.router.mayForward(c))
-	stored, err := h.router.append(c, body, func() (partitionRef, error) {
-		t, index, err := h.target(c)
-		if err == nil && index == noPartition {
-			index, err = h.pickPartition(t, body)
-		}
-		return partitionRef{t, index}, err
-	})
+	return nil
+}
+
+func (c call) writer() (none broker.Writer, err error) {
+	w := c.words
+	id := c.header(w.writerID)
+	epoch, epochErr := c.optionalNumber(w.writerEpoch)
+	seq, seqErr := c.optionalNumber(w.writerSeq)
+	switch {
+	case epochErr != nil || seqErr != nil:
+		return none, cmp.Or(epochErr, seqErr)
+	case id == "" && epoch == nil && seq == nil:
+		return none, nil
+	case id == "" || epoch == nil || seq == nil:
+		return none, badRequest("give all of %s, %s and %s, or none", w.writerID, w.writerEpoch, w.writerSeq)
+	case len(id) > broker.MaxWriterIDBytes:
+		return none, badRequest("%s has at most %d bytes, not %d", w.writerID, broker.MaxWriterIDBytes, len(id))
+	case max(*epoch, *seq) > maxWriterNumber:
+		return none, badRequest("%s and %s must be below 2^53", w.writerEpoch, w.writerSeq)
+	}
+	return broker.Writer{ID: id, Epoch: *epoch, Seq: *seq}, nil
+}
+
+// write stores a POST, and sets the headers that both protocols give. It returns
+// neither a result nor an error if the request went to another node.
+func (h *streams) write(c call, body *recordsBody, terms broker.Write) (*appended, error) {
+	stored, err := h.router.append(c, body, terms, func() (partitionRef, error) { return h.choosePartition(c, body, terms) })
+	if refusal, ok := errors.AsType[*storage.Refusal](err); ok {
+		return nil, c.explain(refusal, terms)
+	}
 	if stored == nil {
-		return err
+		return nil, err
 	}
-	setNumber(c, headerPartition, int64(stored.index))
-	setNumber(c, headerStartSeq, stored.BaseOffset)
-	setNumber(c, headerNextSeq, stored.NextOffset)
-	setNumber(c, headerTimestamp, stored.AppendTime)
-	return c.NoContent(http.StatusOK)
+	c.setPlace(place{next: stored.NextOffset, closed: stored.Closed})
+	if terms.Writer.ID != "" {
+		setNumber(c, c.words.writerEpoch, terms.Writer.Epoch)
+		setNumber(c, c.words.writerSeq, stored.WriterSeq)
+	}
+	return stored, nil
 }
 
-func (h *streams) pickPartition(t *broker.Topic, body *recordsBody) (int32, error) {
-	records, err := body.decode(t)
-	if err != nil {
-		return 0, err
+func (h *streams) choosePartition(c call, body *recordsBody, terms broker.Write) (partitionRef, error) {
+	if terms.Close || terms.IfNext != nil || terms.Writer.ID != "" || terms.Sequence != "" {
+		return h.onePartition(c) // Each has its own state, so a retry must find the same one.
 	}
-	return h.broker.PickPartition(t, records)
+	t, index, err := h.target(c)
+	if err == nil && index == noPartition {
+		if terms, err = body.addTo(terms, t); err == nil && terms.Fault == nil {
+			index, err = h.broker.PickPartition(t, terms.Records)
+		}
+	}
+	return partitionRef{t, index}, cmp.Or(err, terms.Fault)
 }
 
-// appended is a durable append on this node.
+// explain answers a write that the stream's state refused.
+func (c call) explain(r *storage.Refusal, asked broker.Write) error {
+	c.setPlace(place{next: r.Next, closed: r.Closed})
+	var p *problem
+	switch isNew := r.Writer.ID == ""; {
+	case errors.Is(r, storage.ErrClosed):
+		p = refuse(http.StatusConflict, "closed", "the stream is closed")
+	case errors.Is(r, storage.ErrMismatch):
+		p = refuse(http.StatusPreconditionFailed, "match_failed", "the next seq is %d, not %d", r.Next, *asked.IfNext)
+	case errors.Is(r, storage.ErrWriterFenced):
+		setNumber(c, c.words.writerEpoch, r.Writer.Epoch)
+		return refuse(http.StatusForbidden, "fenced", "the producer has gone on to epoch %d, and this is %d", r.Writer.Epoch, asked.Writer.Epoch)
+	case errors.Is(r, storage.ErrWriterGap):
+		return c.refuseGap(r.Writer.Seq+1, asked.Writer.Seq)
+	case errors.Is(r, storage.ErrWriterStart) && isNew && c.words.awaitsFirstSeq:
+		return c.refuseGap(0, asked.Writer.Seq)
+	default:
+		return r
+	}
+	p.NextSeq = &r.Next
+	return p
+}
+
+func (c call) refuseGap(expected, received int64) error {
+	setNumber(c, c.words.expectedSeq, expected)
+	setNumber(c, c.words.receivedSeq, received)
+	return refuse(http.StatusConflict, "sequence_gap", "the producer's next request is number %d, and this is %d", expected, received)
+}
+
+// appended is a durable write on this node.
 type appended struct {
 	storage.Ack
-	index int32
+	partitionRef
 }
+
+func (a *appended) hasRecords() bool { return !a.Duplicate && a.NextOffset > a.BaseOffset }
 
 // append stores body in the partition that choose names. It returns neither a
 // result nor an error if the request went to another node, and has been answered.
-func (r *router) append(c call, body *recordsBody, choose func() (partitionRef, error)) (*appended, error) {
-	stored, err := r.enqueue(c, body, choose)
+func (r *router) append(c call, body *recordsBody, terms broker.Write, choose func() (partitionRef, error)) (*appended, error) {
+	stored, err := r.enqueue(c, body, terms, choose)
 	if stored == nil {
 		return nil, err
 	}
@@ -69,7 +135,7 @@ func (r *router) append(c call, body *recordsBody, choose func() (partitionRef, 
 }
 
 // enqueue frees the request's memory when it returns, before the wait for durability.
-func (r *router) enqueue(c call, body *recordsBody, choose func() (partitionRef, error)) (stored *appended, err error) {
+func (r *router) enqueue(c call, body *recordsBody, terms broker.Write, choose func() (partitionRef, error)) (stored *appended, err error) {
 	defer body.release()
 	err = r.serve(c, &body.requestBody, func() error {
 		ref, err := choose()
@@ -80,15 +146,15 @@ func (r *router) enqueue(c call, body *recordsBody, choose func() (partitionRef,
 		if err != nil {
 			return err
 		}
-		records, err := body.decode(ref.topic)
+		write, err := body.addTo(terms, ref.topic)
 		if err != nil {
 			return err
 		}
 		ctx, cancel := c.withTimeout()
 		defer cancel()
-		ack, err := partition.AppendRecords(ctx, records)
+		ack, err := partition.Write(ctx, write)
 		if err == nil {
-			stored = &appended{ack, ref.index}
+			stored = &appended{ack, ref}
 		}
 		return err
 	})
@@ -98,66 +164,32 @@ func (r *router) enqueue(c call, body *recordsBody, choose func() (partitionRef,
 // recordsBody is the body of an append.
 type recordsBody struct {
 	requestBody
-	// decodeBatch is nil if the body is a single record.
-	decodeBatch func(body []byte) ([]batch.Record, error)
-	decoded     []batch.Record
-}
-
-// recordsBody takes a body of the given media type. With keepIntact it can still
-// be forwarded once it has been decoded.
-func (in *intake) recordsBody(c call, form string, keepIntact bool) *recordsBody {
-	b := &recordsBody{requestBody: requestBody{intake: in, c: c}}
-	copies := 1 // The broker builds a batch of about the same size.
-	switch {
-	case form == pico.BinaryType:
-		b.decodeBatch = pico.DecodeBinary
-	case form == pico.JSONType && keepIntact:
-		copies++
-		b.decodeBatch = func(body []byte) ([]batch.Record, error) { return pico.DecodeJSON(bytes.Clone(body)) }
-	case form == pico.JSONType:
-		b.decodeBatch = pico.DecodeJSON
-	}
-	b.heapBytes = func(size int) int {
-		if b.decodeBatch == nil {
-			return size
-		}
-		return copies*size + pico.DecodeBytes(size)
-	}
-	return b
+	// decode gives the records for a stream of some type. It may overwrite data, so it runs once.
+	decode  func(data []byte, streamType string) ([]batch.Record, error)
+	records []batch.Record
+	fault   error
 }
 
 func (b *recordsBody) release() {
-	b.decoded = nil
+	b.records = nil
 	b.requestBody.release()
 }
 
-func (b *recordsBody) decode(t *broker.Topic) ([]batch.Record, error) {
-	if b.decoded != nil {
-		return b.decoded, nil
-	}
+// addTo returns w with the body's records, or with what is wrong with them as its
+// Fault: a producer's retry succeeds whatever it holds.
+func (b *recordsBody) addTo(w broker.Write, t *broker.Topic) (broker.Write, error) {
 	data, err := b.receive()
-	if err != nil {
-		return nil, err
+	if err != nil || len(data) == 0 && w.Close {
+		return w, err
 	}
 	if len(data) == 0 {
-		return nil, badRequest("the body is empty, so there is nothing to append")
+		return w, badRequest("the body is empty, so there is nothing to append")
 	}
-	key := b.c.header(headerKey)
-	if b.decodeBatch != nil {
-		if key != "" {
-			return nil, badRequest("header %s is for a single record; in a batch each record has its own key", headerKey)
-		}
-		if b.decoded, err = b.decodeBatch(data); err != nil {
-			return nil, fmt.Errorf("%w: %w", errBadBatch, err)
-		}
-		return b.decoded, nil
+	if b.records == nil && b.fault == nil {
+		b.records, b.fault = b.decode(data, t.ContentType)
 	}
-	record := batch.Record{Value: data}
-	if key != "" {
-		record.Key = []byte(key)
+	if !w.Close || !errors.Is(b.fault, pico.ErrNoRecords) {
+		w.Records, w.Fault = b.records, b.fault
 	}
-	if mediaType(t.ContentType) == echo.MIMEApplicationJSON {
-		record.Value = pico.TrimBOM(data)
-	}
-	return []batch.Record{record}, nil
+	return w, nil
 }

@@ -17,13 +17,13 @@ const (
 )
 
 var (
-	allowedHeaders = strings.Join([]string{
-		"Authorization", "Content-Type", "If-None-Match", headerLastEventID, headerKey, headerKafkaTopic, headerPartitions,
-	}, ", ")
-	exposedHeaders = strings.Join([]string{
-		"ETag", "Location", "Retry-After", headerError, headerStartSeq, headerNextSeq, headerTimestamp, headerUpToDate, headerCursor,
-		headerKafkaTopic, headerPartition, headerPartitions,
-	}, ", ")
+	allowedHeaders = strings.Join(slices.Compact(slices.Sorted(slices.Values(slices.Concat(
+		[]string{echo.HeaderAuthorization, echo.HeaderContentType, headerIfNoneMatch, headerLastEventID},
+		picoCreateOptions.headers, picoAppendOptions.headers, dsCreateOptions.headers, dsAppendOptions.headers,
+	)))), ", ")
+	exposedHeaders = strings.Join(slices.Concat(
+		[]string{headerETag, echo.HeaderLocation, echo.HeaderRetryAfter, headerError}, picoReplyHeaders, dsReplyHeaders,
+	), ", ")
 )
 
 // Origins is the sites whose pages may use a listener. Its zero value is those on loopback.

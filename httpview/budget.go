@@ -18,6 +18,8 @@ const (
 	// smallShareBytes, so that a few large ones that stall do not stop the rest.
 	smallBudgetBytes = 32 << 20
 	smallShareBytes  = 512 << 10
+	// feedBudgetBytes holds events that are encoded once for many readers.
+	feedBudgetBytes = 32 << 20
 	// peekBudgetBytes holds the beginnings of bodies whose length is not declared.
 	peekBudgetBytes = 16 << 20
 	// memoryTimeout is the longest that a request waits for its share.
@@ -64,6 +66,15 @@ func (b *budget) reserve(ctx context.Context, bufferBytes, heapBytes int) (reser
 		}
 	}
 	return reservation{Buffer: b.buffers.Get(bufferBytes), budget: b, bytes: bytes}, nil
+}
+
+// tryReserve takes a buffer if there is room for it now.
+func (b *budget) tryReserve(bufferBytes int) (r reservation, ok bool) {
+	bytes := int64(buffer.SizeFor(bufferBytes))
+	if !b.free.TryAcquire(bytes) {
+		return r, false
+	}
+	return reservation{Buffer: b.buffers.Get(bufferBytes), budget: b, bytes: bytes}, true
 }
 
 func (r reservation) release() {

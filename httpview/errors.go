@@ -61,12 +61,14 @@ var errorClasses = []struct {
 	{http.StatusGatewayTimeout, "timeout", []error{context.DeadlineExceeded, context.Canceled}},
 	{http.StatusNotFound, "not_found", []error{broker.ErrNoTopic, storage.ErrNoStream, broker.ErrNoNode, groups.ErrNoGroup}},
 	{http.StatusConflict, "conflict", []error{
-		broker.ErrTopicExists, broker.ErrNodeInUse, broker.ErrKeepsRecords, groups.ErrNotEmpty, groups.ErrTooManyGroups,
+		broker.ErrTopicExists, broker.ErrNodeInUse, broker.ErrKeepsRecords, storage.ErrSequence, storage.ErrCloseInTransaction,
+		groups.ErrNotEmpty, groups.ErrTooManyGroups,
 	}},
 	{http.StatusRequestEntityTooLarge, "too_large", []error{batch.ErrTooLarge, pico.ErrTooMany, groups.ErrCommitTooLarge}},
 	{http.StatusBadRequest, "bad_request", []error{
 		errBadBatch, batch.ErrInvalid, batch.ErrTimestamp, topicconfig.ErrInvalid, groups.ErrInvalidGroupID,
 		broker.ErrInvalidName, broker.ErrInvalidPartitions, broker.ErrNoPartition, broker.ErrKeysSpanPartitions, broker.ErrInvalidSlots,
+		broker.ErrInvalidFork, broker.ErrInvalidExpiry, storage.ErrWriterStart,
 	}},
 }
 
@@ -112,15 +114,17 @@ func errorHandler(log *slog.Logger, write func(echo.Context, *problem) error) ec
 	}
 }
 
-func writePicoProblem(c echo.Context, p *problem) error {
+// writeStreamProblem gives both protocols' errors their shape, and those of settingsPrefix theirs.
+func writeStreamProblem(c echo.Context, p *problem) error {
 	if p.status == http.StatusServiceUnavailable {
 		c.Response().Header().Set(headerError, p.Message) // HEAD has no body to say it in.
 	}
-	if p.NextSeq != nil {
-		setNumber(c, headerNextSeq, *p.NextSeq)
-	}
-	if p.status == http.StatusNotFound && (c.Request().Method == http.MethodDelete || c.QueryParam("live") == liveSSE) {
+	method, isSettings := c.Request().Method, strings.HasPrefix(c.Path(), settingsPrefix)
+	switch {
+	case p.status == http.StatusNotFound && (method == http.MethodDelete || c.QueryParam("live") == liveSSE || isSettings && isRead(method)):
 		return c.NoContent(p.status)
+	case isSettings:
+		return c.JSON(p.status, map[string]string{"error": p.Message})
 	}
 	return c.JSON(p.status, p)
 }

@@ -16,7 +16,7 @@ const (
 	maxListLimit     = 10_000
 	// listEntryBytes is the memory of one stream in a listing. Its strings are
 	// the broker's own.
-	listEntryBytes = 160
+	listEntryBytes = 256
 )
 
 var listOptions = options{params: []string{"prefix", "limit", "start_after", "cursor"}}
@@ -30,6 +30,8 @@ type listEntry struct {
 	NextSeq     *int64 `json:"next_seq"`
 	Closed      bool   `json:"closed"`
 	Partitions  int32  `json:"partitions"`
+	TTL         *int64 `json:"ttl,omitempty"`
+	ExpiresAt   string `json:"expires_at,omitempty"`
 	Unavailable string `json:"unavailable,omitempty"`
 }
 
@@ -56,8 +58,9 @@ func (h *streams) list(c call) error {
 	entries := make([]listEntry, 0, len(topics))
 	for i, sum := range h.router.newSurvey().sums(ctx, topics) {
 		if t := topics[i]; !sum.Deleted {
+			ttl, expiresAt := describeExpiry(t.Expiry())
 			entries = append(entries, listEntry{
-				Name: t.Path, ContentType: t.ContentType, Partitions: t.Partitions(),
+				Name: t.Path, ContentType: t.ContentType, Partitions: t.Partitions(), Closed: sum.Closed, TTL: ttl, ExpiresAt: expiresAt,
 				StartSeq: sum.ifKnown(sum.Start), NextSeq: sum.ifKnown(sum.End), Unavailable: sum.Unavailable,
 			})
 		}

@@ -12,16 +12,9 @@ import (
 )
 
 const (
-	headerCursor      = "Pico-Cursor"
 	headerError       = "X-Error"
-	headerKafkaTopic  = "Pico-Kafka-Topic"
-	headerKey         = "Pico-Key"
-	headerNextSeq     = "Pico-Next-Seq"
-	headerPartition   = "Pico-Partition"
-	headerPartitions  = "Pico-Partitions"
-	headerStartSeq    = "Pico-Start-Seq"
-	headerTimestamp   = "Pico-Timestamp"
-	headerUpToDate    = "Pico-Up-To-Date"
+	headerETag        = "ETag"
+	headerIfNoneMatch = "If-None-Match"
 	headerLastEventID = "Last-Event-ID"
 )
 
@@ -29,9 +22,9 @@ var (
 	// protocolPrefixes start the headers of pico and of Durable Streams.
 	protocolPrefixes = []string{"Pico-", "Stream-", "Producer-"}
 	// flagHeaders ask for nothing unless they are "true".
-	flagHeaders = []string{"Pico-Closed", "Pico-Schema-Validate"}
+	flagHeaders = []string{picoWords.closed, dsWords.closed, "Pico-Schema-Validate", "Stream-Schema-Validate"}
 	// unsupportedReadParams would change what a read returns.
-	unsupportedReadParams = []string{"live", "offset"}
+	unsupportedReadParams = []string{"live", "offset", "seq"}
 )
 
 // options is what a route understands, beyond plain HTTP.
@@ -48,8 +41,12 @@ func (o options) checkHeaders(r *http.Request) error {
 			return badRequest("header %.100s is given more than once", asDocumented(name))
 		}
 		off := values[0] == "" || (slices.Contains(flagHeaders, name) && !strings.EqualFold(values[0], "true"))
-		if !off && !slices.Contains(o.headers, name) {
-			return badRequest("header %.100s is not supported on %s", asDocumented(name), r.Method)
+		switch name := asDocumented(name); {
+		case off || slices.Contains(o.headers, name):
+		case slices.Contains(schemaHeaders, name):
+			return errNoSchemas("header " + name)
+		default:
+			return badRequest("header %.100s is not supported on this %s", name, r.Method)
 		}
 	}
 	return nil
@@ -71,7 +68,7 @@ func (o options) parseQuery(r *http.Request) (url.Values, error) {
 			return nil, badRequest("parameter %.100q is given more than once", name)
 		}
 		if !known && values[0] != "" {
-			return nil, badRequest("parameter %.100q is not supported on %s", name, r.Method)
+			return nil, badRequest("parameter %.100q is not supported on this %s", name, r.Method)
 		}
 	}
 	return query, nil
@@ -92,6 +89,32 @@ func number(name, text string, fallback int64) (int64, error) {
 	return int64(n), nil
 }
 
+// optionalNumber is the number in a header, or nil.
+func (c call) optionalNumber(header string) (*int64, error) {
+	n, err := number(header, c.header(header), -1)
+	if n < 0 || err != nil {
+		return nil, err
+	}
+	return &n, nil
+}
+
+// positive is the number in a header, from 1 to most, or 0 if it is absent.
+func (c call) positive(header string, most int64) (int64, error) {
+	n, err := number(header, c.header(header), 0)
+	if err == nil && c.header(header) != "" && (n < 1 || n > most) {
+		err = badRequest("%s must be from 1 to %d, and is %d", header, most, n)
+	}
+	return n, err
+}
+
+func (c call) flag(header string) bool { return strings.EqualFold(c.header(header), "true") }
+
+func (c call) setFlag(header string, on bool) {
+	if on {
+		c.setHeader(header, "true")
+	}
+}
+
 func setNumber(c echo.Context, header string, n int64) {
 	c.Response().Header().Set(header, strconv.FormatInt(n, 10))
 }
@@ -101,6 +124,8 @@ func mediaType(contentType string) string {
 	text, _, _ := strings.Cut(contentType, ";")
 	return strings.ToLower(strings.TrimSpace(text))
 }
+
+func isJSON(contentType string) bool { return mediaType(contentType) == echo.MIMEApplicationJSON }
 
 // checkContentType allows type/subtype, or nothing, which takes the default.
 func checkContentType(contentType string) error {

@@ -23,6 +23,7 @@ type page struct {
 
 	start, next int64 // The page covers [start, next).
 	end         int64 // The partition's last stable offset when the read began.
+	endIsFinal  bool  // Whether the partition was closed then.
 	// refusedBytes is the room needed by the record that ended the page, or 0.
 	refusedBytes int
 }
@@ -42,9 +43,7 @@ func readPage(ctx context.Context, memory *budget, partition broker.Partition, r
 		if err != nil {
 			return nil, err
 		}
-		if start = bounds.Stable; req.seq == seqStart {
-			start = bounds.Start
-		}
+		start = resolveSeq(start, bounds)
 	}
 	for size := req.maxBytes + pageFramingBytes; ; {
 		reserved, err := memory.reserve(ctx, size, writeBufferBytes)
@@ -64,7 +63,27 @@ func readPage(ctx context.Context, memory *budget, partition broker.Partition, r
 	}
 }
 
+// resolveSeq turns seqNow and seqStart into numbers.
+func resolveSeq(seq int64, bounds storage.Bounds) int64 {
+	switch seq {
+	case seqNow:
+		return bounds.Stable
+	case seqStart:
+		return bounds.Start
+	}
+	return seq
+}
+
+// place is where a page leaves its reader.
+type place struct {
+	next     int64
+	upToDate bool
+	closed   bool // Nothing will ever follow.
+}
+
 func (p *page) upToDate() bool { return p.next >= p.end }
+
+func (p *page) place() place { return place{p.next, p.upToDate(), p.upToDate() && p.endIsFinal} }
 
 func (p *page) isFull() bool { return p.refusedBytes > 0 || int64(p.Count()) == p.req.maxRecords }
 
@@ -83,7 +102,7 @@ func (p *page) fill(ctx context.Context, partition broker.Partition) error {
 			return &outOfRangeError{bounds}
 		}
 		if first {
-			p.end = bounds.Stable
+			p.end, p.endIsFinal = bounds.Stable, bounds.Closed
 		}
 		if err != nil || p.next == from {
 			return err

@@ -91,7 +91,7 @@ func TestCaching(t *testing.T) {
 
 	n.do("POST /a", "two").want(200)
 	n.do("GET /a", "", known).want(200)
-	n.do("GET /a?count=1", "", known).want(304)
+	n.do("GET /a?count=1", "", known).want(200, "Pico-Up-To-Date:") // The same records, but no longer the last.
 	n.do("DELETE /a", "").want(204)
 	n.fill("/a", "uno")
 	n.do("GET /a", "", known).want(200)

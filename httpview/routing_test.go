@@ -114,7 +114,7 @@ func TestAStreamWithNoRunningOwnerIsUnavailableUntilItHasOne(t *testing.T) {
 		n := c.streams(1)
 		n.do("POST /a", "two").want(503, "Retry-After: 1").wantError(503, "unavailable", "node 2")
 		n.do("HEAD /a", "").want(503, "X-Error: the owner, node 2, is not running")
-		n.do("PUT /a", "").want(200, "Pico-Next-Seq:")
+		n.do("PUT /a", "").wantError(503, "unavailable", "is not running")
 		n.do("GET /", "").want(200).wantIn(`"start_seq":null,"next_seq":null`, `"unavailable":"the owner, node 2, is not running"`)
 		c.lose(1, "")
 		c.Await("the takeover", func() bool { return n.do("HEAD /a", "").status == 200 })
@@ -206,7 +206,7 @@ func TestForwardedAppendsAreStoredOnceWhileTheStreamMoves(t *testing.T) {
 				body := fmt.Sprint(id, "-", i)
 				switch got := n.do("POST /a", `{"records":[{"body":"\u0020`+body+`"}]}`, asJSON); got.status {
 				case 200:
-					stored.Store(got.header.Get(headerStartSeq), " "+body)
+					stored.Store(got.header.Get(picoWords.start), " "+body)
 					count.Add(1)
 				case 503:
 				default:

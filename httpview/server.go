@@ -1,10 +1,11 @@
-// Package httpview serves streams over HTTP in the pico protocol, and the
-// admin API on a listener of its own.
+// Package httpview serves streams over HTTP in the pico and Durable Streams
+// protocols, and the admin API on a listener of its own. What one protocol alone
+// needs is in pico*.go or ds*.go.
 //
 // Invariants:
 //   - Handlers only translate. Rules live in the broker, and its errors become
 //     statuses in one place.
-//   - An append is answered 200 only once it is durable. A write whose outcome
+//   - An append succeeds only once it is durable. A write whose outcome
 //     is unknown is a 504, and a 4xx or 503 means that nothing was stored.
 //   - A client is redirected only after this node has caught up with the metadata,
 //     or the owner has confirmed. A request is forwarded at most one hop.

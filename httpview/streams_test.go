@@ -101,23 +101,21 @@ func TestNamesThatCannotRoundTripAreRefused(t *testing.T) {
 	}
 }
 
-func TestWhatTheBrokerLacksIsRefusedByName(t *testing.T) {
+func TestWhatCannotBeHonouredIsRefusedByName(t *testing.T) {
 	n := start(t, setup{})
 	n.fill("/a")
-	for _, header := range []string{
-		"Pico-TTL: 60", "Pico-Expires-At: 2030-01-01T00:00:00Z", "Pico-Closed: TRUE", "Pico-Schema: s", "Pico-Schema-Validate: true",
-		"Pico-Retention-Ms: 1", "Pico-Retention-Bytes: 1", "Stream-TTL: 60",
+	for line, headers := range map[string][]string{
+		"PUT /b":      {"Pico-Schema: s", "Pico-Schema-Validate: true", "Stream-TTL: 60", "Pico-Match-Seq: 0"},
+		"PUT /_ds/b":  {"Stream-Schema: s", "Stream-Schema-Validate: true", "Pico-TTL: 60", "Content-Encoding: gzip"},
+		"POST /a":     {"Pico-Partition: 0", "Producer-Id: p", "Stream-Closed: true", "Content-Encoding: gzip"},
+		"POST /_ds/a": {"Pico-Key: k", "Pico-Closed: true", "Content-Encoding: gzip"},
 	} {
-		name, _, _ := strings.Cut(header, ":")
-		n.do("PUT /b", "", header).wantBadRequest(name)
+		for _, header := range headers {
+			name, _, _ := strings.Cut(header, ":")
+			n.do(line, "x", header).wantBadRequest(name)
+		}
 	}
-	for _, header := range []string{
-		"Pico-Producer-Id: p", "Pico-Producer-Epoch: 0", "Pico-Producer-Seq: 0", "Pico-Match-Seq: 0", "Pico-Closed: true",
-		"Pico-Trim-Seq: 0", "Pico-Partition: 0", "Producer-Id: p", "Content-Encoding: gzip",
-	} {
-		name, _, _ := strings.Cut(header, ":")
-		n.do("POST /a", "x", header).wantBadRequest(name)
-	}
+	n.do("GET /_ds/a?seq=0", "").wantBadRequest("seq")
 	n.do("POST /a", "x", "Pico-Match-Seq:", "Pico-Match-Seq: 5").wantBadRequest("more than once")
 	n.do("POST /a?key=k", "x").wantBadRequest("key")
 	n.do("DELETE /a?partition=0", "").wantBadRequest("partition")

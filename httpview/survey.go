@@ -35,6 +35,7 @@ type position struct {
 	Start  int64 `json:"start"`
 	End    int64 `json:"end"`
 	Stable int64 `json:"stable"`
+	Closed bool  `json:"closed,omitempty"`
 	// AtTime is the first offset at or after the time in the question, or else End.
 	AtTime int64 `json:"atTime,omitempty"`
 
@@ -98,8 +99,12 @@ func (s *survey) positions(ctx context.Context, refs []partitionRef) []position 
 }
 
 // sums returns, for each of topics, the sum of its partitions' starts and ends.
+// It is closed if they all are.
 func (s *survey) sums(ctx context.Context, topics []*broker.Topic) []position {
 	sums := make([]position, len(topics))
+	for i := range sums {
+		sums[i].Closed = true
+	}
 	var refs []partitionRef
 	var places []int
 	add := func() {
@@ -107,7 +112,7 @@ func (s *survey) sums(ctx context.Context, topics []*broker.Topic) []position {
 			if sum := &sums[places[i]]; !found.known() {
 				*sum = found
 			} else {
-				sum.Start, sum.End = sum.Start+found.Start, sum.End+found.End
+				sum.Start, sum.End, sum.Closed = sum.Start+found.Start, sum.End+found.End, sum.Closed && found.Closed
 			}
 		}
 		refs, places = refs[:0], places[:0]
@@ -200,7 +205,7 @@ func (p *peers) localPosition(ctx context.Context, ref partitionRef, timeMs *int
 	if err != nil {
 		return unknownPosition(err)
 	}
-	found := position{Start: bounds.Start, End: bounds.End, Stable: bounds.Stable}
+	found := position{Start: bounds.Start, End: bounds.End, Stable: bounds.Stable, Closed: bounds.Closed}
 	if timeMs != nil {
 		at, err := partition.OffsetForTime(ctx, *timeMs)
 		if err != nil {

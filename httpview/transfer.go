@@ -88,8 +88,12 @@ func send(c echo.Context, contentType string, write func(*bufio.Writer)) error {
 
 // writeBody adds what write produces to the response.
 func writeBody(c echo.Context, write func(*bufio.Writer)) error {
+	return writeBuffered(&pacedWriter{pace: pace{start: time.Now()}, c: c}, write)
+}
+
+func writeBuffered(to io.Writer, write func(*bufio.Writer)) error {
 	w, _ := writeBuffers.Get().(*bufio.Writer)
-	w.Reset(&pacedWriter{pace: pace{start: time.Now()}, c: c})
+	w.Reset(to)
 	defer func() {
 		w.Reset(nil)
 		writeBuffers.Put(w)

@@ -56,6 +56,7 @@ type serveFlags struct {
 	MaxGroups                    int      `group:"Kafka" default:"10000" help:"The most consumer groups."`
 	GroupInitialRebalanceDelayMs int64    `group:"Kafka" default:"3000" help:"How long an empty group waits for more members before it rebalances."`
 
+	Protocol           string   `group:"HTTP" default:"pico" enum:"pico,ds" help:"The protocol at /: pico, or ds for Durable Streams. Both are always under /_pico/ and /_ds/."`
 	MaxRequestSize     byteSize `group:"HTTP" default:"32MiB" help:"The largest HTTP request body."`
 	MaxChunkSize       byteSize `group:"HTTP" default:"64KiB" help:"Bytes of records in a read that names no limit."`
 	Routing            string   `group:"HTTP" default:"redirect" enum:"redirect,local" help:"For a stream of another node: redirect the client to it, or serve it here (local) by forwarding."`

@@ -171,7 +171,8 @@ func (n *node) newServer(flag string, coordinator *groups.Coordinator) server {
 		return httpview.NewAdminServer(n.broker, httpview.AdminConfig{Groups: coordinator, Serving: n.serving.Load, Logger: n.logger})
 	default:
 		return httpview.NewStreamServer(n.broker, httpview.Config{
-			MaxRequestBytes: int(f.MaxRequestSize), MaxChunkBytes: int(f.MaxChunkSize), Forward: f.Routing == "local", Origins: f.CORSOrigins,
+			MaxRequestBytes: int(f.MaxRequestSize), MaxChunkBytes: int(f.MaxChunkSize),
+			Protocol: httpview.Protocol(f.Protocol), Forward: f.Routing == "local", Origins: f.CORSOrigins,
 			LongPollTimeout: f.LongPollTimeoutSec.duration(), SSEMaxDuration: f.SSEMaxDurationSec.duration(), Logger: n.logger,
 		})
 	}

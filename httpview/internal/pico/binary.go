@@ -29,7 +29,7 @@ var (
 // DecodeBinary returns the records of a binary append.
 func DecodeBinary(body []byte) ([]batch.Record, error) {
 	if len(body) == 0 {
-		return nil, errNoRecords
+		return nil, ErrNoRecords
 	}
 	if body[0] != binaryVersion {
 		return nil, fmt.Errorf("the batch has version %d, and only version %d is known", body[0], binaryVersion)
@@ -47,7 +47,7 @@ func DecodeBinary(body []byte) ([]batch.Record, error) {
 	case len(d.rest) > 0:
 		return nil, fmt.Errorf("%d bytes follow the last record", len(d.rest))
 	case count == 0:
-		return nil, errNoRecords
+		return nil, ErrNoRecords
 	}
 	return d.records, nil
 }

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"slices"
 
+	"github.com/picokafka/picokafka/httpview/internal/jsonscan"
 	"github.com/picokafka/picokafka/schemas"
 	"github.com/picokafka/picokafka/storage/batch"
 )
@@ -31,30 +32,30 @@ func DecodeJSON(body []byte) ([]batch.Record, error) {
 		return nil, err
 	}
 	var list recordList
-	for i, items := 0, array.items(); items.more(); i++ {
-		if err := list.addJSON(items.next()); err != nil {
+	for i, items := 0, array.Items(); items.More(); i++ {
+		if err := list.addJSON(items.Next()); err != nil {
 			return nil, fmt.Errorf("record %d: %w", i, err)
 		}
 	}
 	if len(list.records) == 0 {
-		return nil, errNoRecords
+		return nil, ErrNoRecords
 	}
 	return list.records, nil
 }
 
-func openEnvelope(text jsonCursor) (array jsonValue, err error) {
-	envelope := text.next()
-	if !envelope.isObject() {
+func openEnvelope(text jsonscan.Cursor) (array jsonscan.Value, err error) {
+	envelope := text.Next()
+	if !envelope.IsObject() {
 		return nil, errEnvelope
 	}
-	err = envelope.members(func(name []byte, value jsonValue) error {
+	err = envelope.Members(func(name []byte, value jsonscan.Value) error {
 		if string(name) != "records" || array != nil {
 			return fmt.Errorf("%w, but this one also has %.64q", errEnvelope, name)
 		}
 		array = value
 		return nil
 	})
-	if err == nil && (array == nil || !array.isArray()) {
+	if err == nil && (array == nil || !array.IsArray()) {
 		return nil, errEnvelope
 	}
 	return array, err
@@ -70,8 +71,8 @@ func (t twins) bytes() []byte {
 	return t.text
 }
 
-func (l *recordList) addJSON(object jsonValue) error {
-	if !object.isObject() {
+func (l *recordList) addJSON(object jsonscan.Value) error {
+	if !object.IsObject() {
 		return errNotObject
 	}
 	r, err := l.add()
@@ -79,7 +80,7 @@ func (l *recordList) addJSON(object jsonValue) error {
 		return err
 	}
 	key, body := twins{}, twins{text: []byte{}} // Only an explicit null is a tombstone.
-	err = object.members(func(name []byte, value jsonValue) (err error) {
+	err = object.Members(func(name []byte, value jsonscan.Value) (err error) {
 		switch string(name) {
 		case "key":
 			key.text, err = textOrNull(value)
@@ -103,26 +104,26 @@ func (l *recordList) addJSON(object jsonValue) error {
 	return err
 }
 
-func (l *recordList) addHeaders(r *batch.Record, headers jsonValue) error {
-	if !headers.isArray() {
+func (l *recordList) addHeaders(r *batch.Record, headers jsonscan.Value) error {
+	if !headers.IsArray() {
 		return l.addHeaderObject(r, headers, textOrJSON)
 	}
-	for items := headers.items(); items.more(); {
-		if err := l.addListedHeader(r, items.next()); err != nil {
+	for items := headers.Items(); items.More(); {
+		if err := l.addListedHeader(r, items.Next()); err != nil {
 			return err
 		}
 	}
 	return nil
 }
 
-func (l *recordList) addHeaderObject(r *batch.Record, object jsonValue, decode func(jsonValue) ([]byte, error)) error {
-	if object.isNull() {
+func (l *recordList) addHeaderObject(r *batch.Record, object jsonscan.Value, decode func(jsonscan.Value) ([]byte, error)) error {
+	if object.IsNull() {
 		return nil
 	}
-	if !object.isObject() {
+	if !object.IsObject() {
 		return errNotObject
 	}
-	return object.members(func(name []byte, value jsonValue) error {
+	return object.Members(func(name []byte, value jsonscan.Value) error {
 		decoded, err := decode(value)
 		if err != nil {
 			return inField(name, err)
@@ -131,13 +132,13 @@ func (l *recordList) addHeaderObject(r *batch.Record, object jsonValue, decode f
 	})
 }
 
-func (l *recordList) addListedHeader(r *batch.Record, object jsonValue) error {
-	if !object.isObject() {
+func (l *recordList) addListedHeader(r *batch.Record, object jsonscan.Value) error {
+	if !object.IsObject() {
 		return errHeaders
 	}
 	var headerName []byte
 	var headerValue twins
-	err := object.members(func(name []byte, value jsonValue) (err error) {
+	err := object.Members(func(name []byte, value jsonscan.Value) (err error) {
 		switch string(name) {
 		case "name":
 			headerName, err = textOrNull(value)
@@ -166,26 +167,26 @@ func inField(name []byte, err error) error {
 	return fmt.Errorf("%.64q: %w", name, err)
 }
 
-func textOrNull(value jsonValue) ([]byte, error) {
+func textOrNull(value jsonscan.Value) ([]byte, error) {
 	switch {
-	case value.isNull():
+	case value.IsNull():
 		return nil, nil
-	case value.isString():
-		return value.unquote()
+	case value.IsString():
+		return value.Unquote()
 	}
 	return nil, errNotString
 }
 
-func textOrJSON(value jsonValue) ([]byte, error) {
-	if value.isString() {
-		return value.unquote()
+func textOrJSON(value jsonscan.Value) ([]byte, error) {
+	if value.IsString() {
+		return value.Unquote()
 	}
-	return value.compact(), nil
+	return value.Compact(), nil
 }
 
 // base64OrNull decodes in place, through a small buffer, because the library
 // does not promise that its input and output may overlap.
-func base64OrNull(value jsonValue) ([]byte, error) {
+func base64OrNull(value jsonscan.Value) ([]byte, error) {
 	const step = 1024
 	text, err := textOrNull(value)
 	if text == nil {

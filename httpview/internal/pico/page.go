@@ -85,6 +85,17 @@ func (p *Page) records() iter.Seq[*batch.Record] {
 	}
 }
 
+// Values yields each record's value, which is nil for a tombstone.
+func (p *Page) Values() iter.Seq[[]byte] {
+	return func(yield func([]byte) bool) {
+		for r := range p.records() {
+			if !yield(r.Value) {
+				return
+			}
+		}
+	}
+}
+
 // WriteRaw writes the page's values with nothing between them.
 func (p *Page) WriteRaw(w *bufio.Writer) {
 	for r := range p.records() {

@@ -30,8 +30,8 @@ const (
 var (
 	// ErrTooMany reports an append over MaxRecords or MaxHeaders.
 	ErrTooMany = errors.New("too many for one append")
-
-	errNoRecords = errors.New("the batch has no records")
+	// ErrNoRecords reports a batch that is well formed, but empty.
+	ErrNoRecords = errors.New("the batch has no records")
 )
 
 // DecodeBytes bounds the memory that decoding a body takes beyond the body.

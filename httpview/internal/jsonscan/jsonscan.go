@@ -1,4 +1,10 @@
-package pico
+// Package jsonscan walks JSON text in place. Unlike encoding/json it keeps the
+// order of members and allocates nothing, so a request's memory is known up front.
+//
+// Invariants:
+//   - The text must be valid JSON: nothing here checks it again.
+//   - What is returned is a view of the text. Only Compact and Unquote change it.
+package jsonscan
 
 import (
 	"bytes"
@@ -8,26 +14,31 @@ import (
 	"unicode/utf8"
 )
 
-// jsonValue is exactly one value from a text that is known to be valid JSON.
-// It is walked here, not by encoding/json, to keep the order of headers and to
-// decode strings where they lie, so that a request's memory is known up front.
-type jsonValue []byte
+// Value is exactly one JSON value.
+type Value []byte
 
-func (v jsonValue) isNull() bool   { return v[0] == 'n' }
-func (v jsonValue) isString() bool { return v[0] == '"' }
-func (v jsonValue) isObject() bool { return v[0] == '{' }
-func (v jsonValue) isArray() bool  { return v[0] == '[' }
+// IsNull reports whether v is null.
+func (v Value) IsNull() bool { return v[0] == 'n' }
 
-// items returns a cursor over an array's elements, or an object's names and
+// IsString reports whether v is a string.
+func (v Value) IsString() bool { return v[0] == '"' }
+
+// IsObject reports whether v is an object.
+func (v Value) IsObject() bool { return v[0] == '{' }
+
+// IsArray reports whether v is an array.
+func (v Value) IsArray() bool { return v[0] == '[' }
+
+// Items returns a cursor over an array's elements, or an object's names and
 // values in turn.
-func (v jsonValue) items() jsonCursor { return jsonCursor(v[1 : len(v)-1]) }
+func (v Value) Items() Cursor { return Cursor(v[1 : len(v)-1]) }
 
-// members calls fn for each member of an object, until it fails.
-func (v jsonValue) members(fn func(name []byte, value jsonValue) error) error {
-	for items := v.items(); items.more(); {
-		name, err := items.next().unquote()
+// Members calls fn for each member of an object, until it fails.
+func (v Value) Members(fn func(name []byte, value Value) error) error {
+	for items := v.Items(); items.More(); {
+		name, err := items.Next().Unquote()
 		if err == nil {
-			err = fn(name, items.next())
+			err = fn(name, items.Next())
 		}
 		if err != nil {
 			return err
@@ -36,22 +47,23 @@ func (v jsonValue) members(fn func(name []byte, value jsonValue) error) error {
 	return nil
 }
 
-// jsonCursor is what remains of a run of values.
-type jsonCursor []byte
+// Cursor is what remains of a run of values.
+type Cursor []byte
 
 func isSpace(c byte) bool     { return c == ' ' || c == '\n' || c == '\r' || c == '\t' }
 func isSeparator(c byte) bool { return c == ',' || c == ':' || isSpace(c) }
 
-func (c *jsonCursor) more() bool {
+// More reports whether a value remains.
+func (c *Cursor) More() bool {
 	for len(*c) > 0 && isSeparator((*c)[0]) {
 		*c = (*c)[1:]
 	}
 	return len(*c) > 0
 }
 
-// next takes a value, which must be there.
-func (c *jsonCursor) next() jsonValue {
-	c.more()
+// Next takes a value, which must be there.
+func (c *Cursor) Next() Value {
+	c.More()
 	text := *c
 	end := 0
 	for depth := 0; end < len(text) && (depth > 0 || !isSeparator(text[end])); end++ {
@@ -65,7 +77,7 @@ func (c *jsonCursor) next() jsonValue {
 		}
 	}
 	*c = text[end:]
-	return jsonValue(text[:end:end])
+	return Value(text[:end:end])
 }
 
 // stringLength measures the string that text starts with, quotes included.
@@ -82,12 +94,12 @@ func stringLength(text []byte) int {
 	}
 }
 
-// compact drops the space between tokens, in place.
-func (v jsonValue) compact() []byte {
+// Compact drops the space between tokens, in place.
+func (v Value) Compact() []byte {
 	out := v[:0]
 	for rest := v; len(rest) > 0; {
 		n := 1
-		if rest.isString() {
+		if rest.IsString() {
 			n = stringLength(rest)
 		}
 		if !isSpace(rest[0]) {
@@ -103,9 +115,9 @@ var errSurrogate = errors.New(`a \u escape is half of a surrogate pair`)
 // unescapes holds what each one-letter escape stands for.
 var unescapes = [256]byte{'"': '"', '\\': '\\', '/': '/', 'b': '\b', 'f': '\f', 'n': '\n', 'r': '\r', 't': '\t'}
 
-// unquote decodes a string in place. No escape is shorter than what it stands
+// Unquote decodes a string in place. No escape is shorter than what it stands
 // for, so the output never overtakes the input.
-func (v jsonValue) unquote() ([]byte, error) {
+func (v Value) Unquote() ([]byte, error) {
 	rest := []byte(v[1 : len(v)-1])
 	if bytes.IndexByte(rest, '\\') < 0 {
 		return rest, nil
