@@ -3,7 +3,6 @@
 package compat
 
 import (
-	"context"
 	"fmt"
 	"os/exec"
 	"slices"
@@ -16,19 +15,34 @@ import (
 	"github.com/picokafka/picokafka/compat/launch"
 )
 
-var kafkaJars = sync.OnceValues(func() (launch.Jars, error) { return launch.FetchJars(context.Background()) })
+// javaTools is prepared against the broker of the first test that needs it.
+var javaTools struct {
+	sync.Once
+	launch.Toolbox
+	err error
+}
+
+func toolbox(t *testing.T, addr string) launch.Toolbox {
+	t.Helper()
+	needTools(t, "java", "mvn")
+	javaTools.Do(func() {
+		var jars launch.Jars
+		if jars, javaTools.err = launch.FetchJars(t.Context()); javaTools.err == nil {
+			javaTools.Toolbox, javaTools.err = jars.Toolbox(t.Context(), addr, scratch)
+		}
+	})
+	check(t, javaTools.err)
+	return javaTools.Toolbox
+}
 
 // java returns one of Kafka's console tools, pointed at addr.
 func java(t *testing.T, addr string, tool launch.Tool, args ...string) *exec.Cmd {
 	t.Helper()
-	needTools(t, "java", "mvn")
-	jars, err := kafkaJars()
-	check(t, err)
-	server := []string{"--bootstrap-server", addr}
+	tools, server := toolbox(t, addr), []string{"--bootstrap-server", addr}
 	if tool == launch.Transactions { // Alone in wanting the address before its subcommand.
-		return jars.Command(tool, slices.Concat(server, args)...)
+		return tools.Command(tool, slices.Concat(server, args)...)
 	}
-	return jars.Command(tool, slices.Concat(args, server)...)
+	return tools.Command(tool, slices.Concat(args, server)...)
 }
 
 // javaProduce writes sample records with the console producer, which exits 0 even if it fails.

@@ -40,7 +40,10 @@ const (
 )
 
 // shortLivedJVM trades peak speed for a start that takes half as long.
-var shortLivedJVM = []string{"-Xmx512m", "-XX:+UseSerialGC", "-XX:TieredStopAtLevel=1", "-XX:-UsePerfData"}
+var shortLivedJVM = []string{
+	"-Xms128m", "-Xmx512m", "-XX:+UseSerialGC", "-XX:TieredStopAtLevel=1", "-XX:-UsePerfData",
+	"-XX:+UnlockDiagnosticVMOptions", "-XX:-BytecodeVerificationRemote",
+}
 
 // Bundle is a program with its dependencies: a profile of pom.xml, which pins the versions.
 type Bundle string
@@ -110,6 +113,28 @@ func (b Bundle) resolve(ctx context.Context, dir string) error {
 // Command returns the command for a tool. Pass it to Run or Start.
 func (j Jars) Command(tool Tool, args ...string) *exec.Cmd {
 	return java(shortLivedJVM, j.classPath(), string(tool), args)
+}
+
+// Toolbox is a bundle with an archive of its classes, which halves the cost of starting a tool.
+type Toolbox struct {
+	jars    Jars
+	archive string
+}
+
+// Toolbox lists the topics of the broker at addr, and archives in dir the classes that this loaded.
+func (j Jars) Toolbox(ctx context.Context, addr, dir string) (Toolbox, error) {
+	archive := filepath.Join(dir, "tools.jsa")
+	flags := slices.Concat(shortLivedJVM, []string{"-XX:ArchiveClassesAtExit=" + archive})
+	if _, err := Run(ctx, java(flags, j.classPath(), string(Topics), []string{"--bootstrap-server", addr, "--list"})); err != nil {
+		return Toolbox{}, fmt.Errorf("archive the classes of the tools: %w", err)
+	}
+	return Toolbox{j, archive}, nil
+}
+
+// Command is like that of Jars.
+func (b Toolbox) Command(tool Tool, args ...string) *exec.Cmd {
+	flags := slices.Concat(shortLivedJVM, []string{"-XX:SharedArchiveFile=" + b.archive})
+	return java(flags, b.jars.classPath(), string(tool), args)
 }
 
 func (j Jars) classPath() string { return filepath.Join(string(j), "*") }
