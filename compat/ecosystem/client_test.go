@@ -58,24 +58,30 @@ func TestJavaGroupChangesProtocolWhileItConsumes(t *testing.T) {
 		java.send(t, "p", "orders", values)
 		sent = append(sent, values...)
 	}
-	for _, step := range []struct{ leaves, joins, protocol, want string }{
-		{"", "a", "classic", "Classic Stable a:classic:6"},
-		{"", "b", "classic", "Classic Stable a:classic:3 b:classic:3"},
-		{"a", "c", "consumer", "Consumer Stable b:classic:3 c:consumer:3"},
-		{"b", "d", "consumer", "Consumer Stable c:consumer:3 d:consumer:3"},
-		{"c", "e", "classic", "Consumer Stable d:consumer:3 e:classic:3"},
-		{"d", "f", "classic", "Classic Stable e:classic:3 f:classic:3"},
+	awaitGroup := func(want string) {
+		t.Helper()
+		eventually(t, func(context.Context) error {
+			feed()
+			return java.groupIs(t, "billing", want)
+		})
+	}
+	// An old member leaves only once the new one has its share. Otherwise, in Kafka too, the change
+	// back to a classic group fences a member that has yet to rejoin, and what it read is read again.
+	for _, step := range []struct{ joins, protocol, joined, leaves, left string }{
+		{"a", "classic", "Classic Stable a:classic:6", "", ""},
+		{"b", "classic", "Classic Stable a:classic:3 b:classic:3", "", ""},
+		{"c", "consumer", "Consumer Stable a:classic:2 b:classic:2 c:consumer:2", "a", "Consumer Stable b:classic:3 c:consumer:3"},
+		{"d", "consumer", "Consumer Stable b:classic:2 c:consumer:2 d:consumer:2", "b", "Consumer Stable c:consumer:3 d:consumer:3"},
+		{"e", "classic", "Consumer Stable c:consumer:2 d:consumer:2 e:classic:2", "c", "Consumer Stable d:consumer:3 e:classic:3"},
+		{"f", "classic", "Consumer Stable d:consumer:2 e:classic:2 f:classic:2", "d", "Classic Stable e:classic:3 f:classic:3"},
 	} {
 		java.do(t, "join", step.joins, "orders", inGroup("billing", step.protocol))
 		members = append(members, step.joins)
-		feed()
+		awaitGroup(step.joined)
 		if step.leaves != "" {
 			java.do(t, "leave", step.leaves)
+			awaitGroup(step.left)
 		}
-		eventually(t, func(context.Context) error {
-			feed()
-			return java.groupIs(t, "billing", step.want)
-		})
 		feed()
 		java.expectConsumed(t, sent, members...)
 		if len(java.consumed(step.joins)) == 0 {
