@@ -31,7 +31,7 @@ func (o offsets) sum() (total int) {
 // client returns a franz-go client, with which the tests prepare and check what drivers do.
 func (c *cluster) client(t *testing.T, opts ...kgo.Opt) *kgo.Client {
 	t.Helper()
-	client, err := kgo.NewClient(append(opts, 
+	client, err := kgo.NewClient(append(opts,
 		kgo.SeedBrokers(c.seeds...),
 		kgo.MetadataMinAge(100*time.Millisecond),
 		kgo.MetadataMaxAge(2*time.Second), // Admin requests go to a dead coordinator until metadata no longer lists it.

@@ -31,9 +31,18 @@ func TestMigrationWithMirrorMaker(t *testing.T) {
 	m.write(t, "orders", "early", kgo.TryCommit)
 	m.commitAtEnd(t, "slow", "orders")
 	m.write(t, "profiles", "early", kgo.TryCommit)
+	m.commitAtEnd(t, "connect-archive", "orders")
 
-	mirrorMaker := background(t, "MirrorMaker", jars.Command(launch.MirrorMaker, m.documentedConfig(t)))
+	config := m.documentedConfig(t)
+	killed := background(t, "the first MirrorMaker", jars.Command(launch.MirrorMaker, config))
 	m.expectCopied(t, "orders")
+	m.expectCopied(t, "profiles")
+	eventually(t, func(ctx context.Context) error { return m.showsNoLag(ctx, "slow", "orders") })
+
+	// Its successor knows only the positions that picokafka has kept.
+	m.write(t, "profiles", "at-the-kill", kgo.TryCommit)
+	killed.Kill()
+	mirrorMaker := background(t, "the second MirrorMaker", jars.Command(launch.MirrorMaker, config))
 	m.expectCopied(t, "profiles")
 
 	// The old cluster goes on changing during the copy.
@@ -50,11 +59,8 @@ func TestMigrationWithMirrorMaker(t *testing.T) {
 	m.expectCopied(t, "orders")
 
 	eventually(t, func(ctx context.Context) error { return m.showsNoLag(ctx, "billing", "orders") })
-	eventually(t, func(ctx context.Context) error {
-		offsets, err := m.toAdmin.FetchOffsets(ctx, "slow")
-		return errors.Join(err, equal("partitions of the slow group", len(offsets["orders"]), 3))
-	})
 	stopJVM(t, mirrorMaker)
+	m.expectNothingElseMoved(t)
 
 	fresh := sampleRecords("orders", "fresh", 4)
 	check(t, newClient(t, m.to, kgo.RecordPartitioner(kgo.ManualPartitioner())).ProduceSync(deadline(t), fresh...).FirstErr())
@@ -80,6 +86,9 @@ func startMigration(t *testing.T) *migration {
 	return &migration{from: from, to: to, fromAdmin: newAdmin(t, from), toAdmin: newAdmin(t, to), committed: map[string]int{}}
 }
 
+// quickStart spares MirrorMaker two searches of its class path for plugins.
+const quickStart = "plugin.discovery = service_load\npicokafka.plugin.discovery = service_load\n"
+
 // documentedConfig returns a file with the configuration that the manual gives, but for its addresses.
 func (m *migration) documentedConfig(t *testing.T) string {
 	t.Helper()
@@ -93,7 +102,7 @@ func (m *migration) documentedConfig(t *testing.T) string {
 		check(t, equal("mentions of "+documented, strings.Count(config, documented), 1))
 		config = strings.Replace(config, documented, actual, 1)
 	}
-	return writeFile(t, "mm2.properties", config)
+	return writeFile(t, "mm2.properties", config+quickStart)
 }
 
 // sampleRecords returns records for each partition, with headers, times in the past and some tombstones.
@@ -176,6 +185,20 @@ func (m *migration) showsNoLag(ctx context.Context, group, topic string) error {
 		err = errors.Join(err, equal(fmt.Sprint("lag of partition ", partition), end-offsets[topic][int32(partition)].At, 1))
 	}
 	return err
+}
+
+// expectNothingElseMoved holds the manual to what it says of MirrorMaker's own topics and of the groups that it leaves out.
+func (m *migration) expectNothingElseMoved(t *testing.T) {
+	t.Helper()
+	original, err := m.fromAdmin.ListTopics(deadline(t))
+	check(t, err)
+	check(t, equal("topics on Kafka", fmt.Sprint(original.Names()), "[orders profiles refunds]"))
+	copied, err := m.toAdmin.ListTopics(deadline(t))
+	check(t, err)
+	kept := slices.DeleteFunc(copied.Names(), func(name string) bool { return name == "heartbeats" || strings.HasSuffix(name, ".internal") })
+	check(t, sameList("topics on picokafka", kept, original.Names()))
+	offsets, err := m.toAdmin.FetchOffsets(deadline(t), "connect-archive")
+	check(t, errors.Join(err, equal("topics of a sink's group", len(offsets), 0)))
 }
 
 // resume consumes in a group until each of the keys has come, and returns every key that it read.
