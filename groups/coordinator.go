@@ -73,10 +73,11 @@ type Coordinator struct {
 
 	slots [broker.GroupPartitions]slot
 
-	groupCount  quota
-	memberBytes quota
-	offsetBytes quota
-	queuedBytes quota
+	groupCount   quota
+	memberBytes  quota
+	offsetBytes  quota
+	pendingBytes quota
+	queuedBytes  quota
 
 	warnedAt atomic.Int64 // Unix seconds of the last warning about a limit
 }
@@ -98,10 +99,11 @@ func start(h host, config Config) *Coordinator {
 
 		consumerProtocol: consumer.Config{SessionTimeout: config.ConsumerSessionTimeout, NewID: uuid.NewString},
 
-		groupCount:  quota{limit: config.MaxGroups},
-		memberBytes: quota{limit: maxMemberBytes},
-		offsetBytes: quota{limit: maxOffsetBytes},
-		queuedBytes: quota{limit: maxQueuedBytes},
+		groupCount:   quota{limit: config.MaxGroups},
+		memberBytes:  quota{limit: maxMemberBytes},
+		offsetBytes:  quota{limit: maxOffsetBytes},
+		pendingBytes: quota{limit: maxPendingBytes},
+		queuedBytes:  quota{limit: maxQueuedBytes},
 	}
 	c.ctx, c.stop = context.WithCancelCause(context.Background())
 	c.tasks.Go(c.sweepPeriodically)

@@ -62,7 +62,9 @@ func newRig(t failer) *rig {
 func (r *rig) close() {
 	r.t.Helper()
 	r.Close()
-	for name, q := range map[string]*quota{"groups": &r.groupCount, "member bytes": &r.memberBytes, "offset bytes": &r.offsetBytes, "queued bytes": &r.queuedBytes} {
+	for name, q := range map[string]*quota{
+		"groups": &r.groupCount, "member bytes": &r.memberBytes, "offset bytes": &r.offsetBytes, "pending bytes": &r.pendingBytes, "queued bytes": &r.queuedBytes,
+	} {
 		if used := q.used.Load(); used != 0 {
 			r.t.Fatalf("%d %s are left after Close", used, name)
 		}

@@ -22,9 +22,10 @@ const (
 	maxCommitBytes = 16 << 20
 
 	// Totals for the node.
-	maxMemberBytes = 256 << 20
-	maxOffsetBytes = 256 << 20
-	maxQueuedBytes = 64 << 20
+	maxMemberBytes  = 256 << 20
+	maxOffsetBytes  = 256 << 20
+	maxPendingBytes = 64 << 20 // offsets in open transactions
+	maxQueuedBytes  = 64 << 20
 
 	// offsetOverhead is charged for an offset, on top of its metadata.
 	offsetOverhead = 96
@@ -67,7 +68,7 @@ func requireGroupID(id string) error {
 // warnOfLimit logs, at most once a second, a refusal that is due to a limit.
 // Group responses carry a code but no message, so the log has to name it.
 func (c *Coordinator) warnOfLimit(groupID string, err error) {
-	for _, limit := range []error{ErrTooManyGroups, ErrGroupFull, ErrTooLarge, ErrNoRoom, ErrCommitTooLarge} {
+	for _, limit := range []error{ErrTooManyGroups, ErrGroupFull, ErrTooLarge, ErrNoRoom, ErrCommitTooLarge, errPendingLimit} {
 		if !errors.Is(err, limit) {
 			continue
 		}

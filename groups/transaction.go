@@ -34,6 +34,9 @@ func (c *Coordinator) CommitInTransaction(ctx context.Context, groupID string, p
 		if err := s.admitCommit(g, &req, records, true); err != nil {
 			return err
 		}
+		if s.c.pendingBytes.room() <= 0 {
+			return errPendingLimit
+		}
 		// From here on a member that takes these partitions over must wait, or
 		// it would read again what this transaction is about to commit.
 		defer s.expectPending(g, records)()
@@ -41,6 +44,8 @@ func (c *Coordinator) CommitInTransaction(ctx context.Context, groupID string, p
 		return s.waitFor(g, "", func() error { return s.appendFrom(ctx, producer, earlier, records) })
 	})
 }
+
+var errPendingLimit = fmt.Errorf("%w: the offsets in this node's open transactions are at their limit of %d bytes", ErrUnavailable, maxPendingBytes)
 
 // expectPending makes the partitions of records unstable until done is called.
 func (s *shard) expectPending(g *group, records []record.Record) (done func()) {
@@ -91,10 +96,12 @@ func (s *shard) appendFrom(ctx context.Context, producer broker.TxnProducer, ear
 	}
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if err := s.awaitOffset(ctx, base+int64(len(records))); err != nil && s.ctx.Err() == nil {
+	// If the shard was dropped, the next may have loaded before they landed, and
+	// called their partitions stable. So the producer must ask that one again.
+	if err := s.awaitOffset(ctx, base+int64(len(records))); err != nil {
 		return fmt.Errorf("%w: %s", ErrUnknownOutcome, err.Error())
 	}
-	return nil // If the shard was dropped, the next one loads them.
+	return nil
 }
 
 // unstable reports whether a transaction may yet change the offset of key.
@@ -109,7 +116,7 @@ func (s *shard) applyPending(g *group, producerID int64, r *record.Record) {
 		g.pending = map[record.Partition][]pendingOffset{}
 	}
 	g.pending[r.Partition] = append(g.pending[r.Partition], pendingOffset{Offset: r.Offset, producerID: producerID})
-	s.c.offsetBytes.add(offsetSize(r.Offset))
+	s.c.pendingBytes.add(offsetSize(r.Offset))
 	if s.transactions[producerID] == nil {
 		s.transactions[producerID] = map[pendingKey]struct{}{}
 	}
@@ -123,7 +130,7 @@ func (s *shard) takePending(g *group, key record.Partition, producerID int64) (t
 		return taken, place
 	}
 	taken = list[place]
-	s.c.offsetBytes.add(-offsetSize(taken.Offset))
+	s.c.pendingBytes.add(-offsetSize(taken.Offset))
 	if g.pending[key] = slices.Delete(list, place, place+1); len(list) == 1 {
 		delete(g.pending, key)
 	}

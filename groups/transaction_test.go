@@ -159,3 +159,33 @@ func TestExpiryAndTransactions(t *testing.T) {
 		})
 	})
 }
+
+// The reloaded shard never knew of the commit, and has let a new owner of the
+// partition read the offset before it.
+func TestACommitInATransactionThatOutlivesItsShardIsNotAcknowledged(t *testing.T) {
+	simulate(t, func(_ *testing.T, r *rig) {
+		member, slow := r.form("g", consumerOf("a")), make(chan struct{})
+		r.fake.set(func(f *faults) { f.slowProducers = slow })
+		commit := begin(func() error { return r.commitAs(broker.TxnProducer{ID: 7}, "g", member, at("a", 0, 1)) })
+		r.fake.set(func(f *faults) { f.appendErr = errInjected })
+		r.want(r.commit("g", member, at("a", 1, 1)), ErrUnknownOutcome)
+		r.fake.heal()
+		r.want(r.leave("g", member), nil)
+		r.wantStable(-1, nil)
+		close(slow)
+		r.want(<-commit, ErrUnknownOutcome)
+		r.want(r.commitAs(broker.TxnProducer{ID: 7}, "g", member, at("a", 0, 1)), ErrUnknownMember)
+	})
+}
+
+func TestOpenTransactionsCannotHoldAnyAmountOfOffsets(t *testing.T) {
+	simulate(t, func(_ *testing.T, r *rig) {
+		r.offsetBytes.limit, r.pendingBytes.limit = offsetOverhead, offsetOverhead
+		r.want(r.commit("g", outsider, at("a", 0, 1)), nil)
+		r.stage(7, at("a", 0, 2))
+		r.want(r.commitAs(broker.TxnProducer{ID: 8}, "g", outsider, at("a", 0, 3)), ErrUnavailable)
+		r.fake.mark("g", 7, true)
+		r.wantStable(2, nil)
+		r.stage(8, at("a", 0, 3))
+	})
+}
