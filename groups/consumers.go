@@ -95,7 +95,12 @@ func (s *shard) lacksPattern(groupID string, req *ConsumerRequest) bool {
 }
 
 func (s *shard) consumerCall() consumer.Call {
-	return consumer.Call{Now: time.Now(), Topics: s.c.host.topics(), Room: s.c.memberBytes.room()}
+	return consumer.Call{Now: time.Now(), Topics: s.c.host.topics(), Room: s.c.memberBytes.room(), Overdue: overdueAfter(matchTimePerCall)}
+}
+
+func overdueAfter(d time.Duration) func() bool {
+	deadline := time.Now().Add(d)
+	return func() bool { return time.Until(deadline) <= 0 }
 }
 
 func (s *shard) consumerHeartbeat(g *group, req ConsumerRequest, pattern *consumer.Pattern) (ConsumerResult, error) {

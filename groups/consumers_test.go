@@ -85,9 +85,7 @@ func (r *rig) wantType(want Type) {
 
 func TestAConsumerGroupGoesOnAfterARestartAtAnyStep(t *testing.T) {
 	simulate(t, func(t *testing.T, r *rig) {
-		byPattern := joining("y")
-		byPattern.Pattern = new("[ab]")
-		x, y := &reader{"g", joining("x", "a")}, &reader{"g", byPattern}
+		x, y := &reader{"g", joining("x", "a")}, &reader{"g", byPattern("y", "[ab]")}
 		for _, m := range []*reader{x, y, x, x, y} {
 			r.beat(m)
 			before := r.describeConsumers("g")

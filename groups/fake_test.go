@@ -40,6 +40,7 @@ type faults struct {
 	readErr       error
 	metadataErr   error
 	skew          time.Duration // of the cluster's clock
+	matchCost     time.Duration // of trying an expression on one topic
 	onCatchUp     func(*faults)
 }
 
@@ -90,7 +91,7 @@ func (h *fakeHost) CatchUpOnce(context.Context) error {
 func (h *fakeHost) topics() consumer.Topics {
 	h.mu.Lock()
 	defer h.mu.Unlock()
-	return h.known
+	return slowTopics{h.known, h.matchCost}
 }
 
 func (h *fakeHost) deleteTopic(name string) {

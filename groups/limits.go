@@ -34,6 +34,10 @@ const (
 
 	// storageTimeout is how long a call waits for a load, a write or metadata.
 	storageTimeout = 10 * time.Second
+	// A call, which holds its partition's lock, and a load each spend this long
+	// trying regular expressions on topics, and leave the rest to later heartbeats.
+	matchTimePerCall = 10 * time.Millisecond
+	matchTimePerLoad = time.Second
 	// reloadPause is how long a failed load is remembered, so that retrying
 	// clients do not keep a damaged log in constant replay.
 	reloadPause = time.Second

@@ -146,13 +146,15 @@ func (all savedGroups) note(r *record.Record) {
 // compilePatterns comes before any heartbeat, which would else find that the
 // group had lost its topics.
 func (s *shard) compilePatterns(all savedGroups) (err error) {
+	overdue := overdueAfter(matchTimePerLoad)
 	for id, saved := range all {
 		saved.patterns = map[string]*consumer.Pattern{}
-		for _, m := range saved.members {
+		members := slices.Collect(maps.Values(saved.members))
+		for _, m := range members {
 			if m.Pattern == "" || saved.patterns[m.Pattern] != nil {
 				continue
 			}
-			if saved.patterns[m.Pattern], err = consumer.Compile(s.ctx, m.Pattern, s.c.host.topics()); err != nil {
+			if saved.patterns[m.Pattern], err = consumer.Recompile(m.Pattern, s.c.host.topics(), members, overdue); err != nil {
 				return fmt.Errorf("group %q: %w", id, err)
 			}
 		}

@@ -52,6 +52,9 @@ type Call struct {
 	Topics Topics
 	// Room is how much Bytes may grow.
 	Room int
+	// Overdue, unless nil, says when to leave the trying of regular expressions
+	// on new topics to the next call.
+	Overdue func() bool
 }
 
 // Header is what is stored about the group as a whole.

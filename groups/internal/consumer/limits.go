@@ -20,8 +20,6 @@ const (
 
 // What bounds the work that a group does in one call, and in a second.
 const (
-	// maxMatchesPerRefresh is how many new topics one heartbeat tries on a pattern.
-	maxMatchesPerRefresh = 10_000
 	// maxSeats bounds the sum of all pools' subscribers.
 	maxSeats = 2_000_000
 

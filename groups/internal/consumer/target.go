@@ -47,7 +47,7 @@ func (g *Group) retarget(call Call) {
 		return
 	}
 	expressions := slices.Sorted(maps.Keys(g.roster.patterns))
-	topics := g.lookUp(call.Topics, expressions)
+	topics := g.lookUp(call, expressions)
 	g.refreshAt = call.Now.Add(refreshPause(len(topics) + len(g.roster.names)))
 	topics, leftOut := fit(topics)
 	hash := hashTopics(topics)
@@ -73,15 +73,18 @@ func refreshPause(topics int) time.Duration {
 }
 
 // lookUp returns the topics that members subscribe to, oldest first.
-func (g *Group) lookUp(all Topics, expressions []string) []subscribedTopic {
+func (g *Group) lookUp(call Call, expressions []string) []subscribedTopic {
+	for _, expression := range expressions {
+		g.roster.patterns[expression].scan(call.Topics, call.Overdue)
+	}
 	var found []subscribedTopic
 	for name := range g.roster.names {
-		if topic, ok := all.ByName(name); ok {
+		if topic, ok := call.Topics.ByName(name); ok {
 			found = append(found, subscribedTopic{Topic: topic})
 		}
 	}
 	for bit, expression := range expressions {
-		for _, topic := range g.roster.patterns[expression].refresh(all) {
+		for _, topic := range g.roster.patterns[expression].matches(call.Topics) {
 			found = append(found, subscribedTopic{topic, 1 << bit})
 		}
 	}
@@ -114,9 +117,11 @@ func hashTopics(topics []subscribedTopic) uint64 {
 	if len(topics) == 0 {
 		return 0
 	}
-	hash, buf := fnv.New64a(), make([]byte, 0, 20)
+	hash, buf := fnv.New64a(), make([]byte, 0, 24)
 	for _, topic := range topics {
-		_, _ = hash.Write(binary.BigEndian.AppendUint32(append(buf, topic.ID[:]...), uint32(topic.Partitions)))
+		// The patterns count, since one may reach a topic that the group has already.
+		sized := binary.BigEndian.AppendUint32(append(buf, topic.ID[:]...), uint32(topic.Partitions))
+		_, _ = hash.Write(binary.BigEndian.AppendUint32(sized, uint32(topic.patterns)))
 	}
 	return hash.Sum64()
 }

@@ -34,7 +34,9 @@ type Pattern struct {
 	steps   int
 	matched [][16]byte // may hold deleted topics
 	next    uint64     // the first serial that it has not seen
-	users   int
+	// ahead has matches from next on that were known before a restart.
+	ahead [][16]byte
+	users int
 }
 
 // Compile tries an RE2 expression on the whole name of every topic. That can
@@ -44,12 +46,30 @@ func Compile(ctx context.Context, expression string, topics Topics) (*Pattern, e
 	if err != nil {
 		return nil, err
 	}
-	for topic := range topics.Since(0) {
-		if err := ctx.Err(); err != nil {
-			return nil, err
-		}
-		if !p.see(topic) {
-			break
+	if p.scan(topics, func() bool { return ctx.Err() != nil }) {
+		return nil, ctx.Err()
+	}
+	return p, nil
+}
+
+// Recompile is Compile for a stored group with these members. Once overdue, it
+// leaves the remaining topics to heartbeats, except for those in the members'
+// targets, which the group must not lose meanwhile.
+func Recompile(expression string, topics Topics, members []Member, overdue func() bool) (*Pattern, error) {
+	p, err := parsePattern(expression)
+	if err != nil || !p.scan(topics, overdue) {
+		return p, err
+	}
+	tried := map[[16]byte]bool{}
+	for i := range members {
+		for _, target := range members[i].Target {
+			if tried[target.TopicID] {
+				continue
+			}
+			tried[target.TopicID] = true
+			if topic, ok := topics.ByID(target.TopicID); ok && topic.Serial >= p.next && p.whole.MatchString(topic.Name) {
+				p.ahead = append(p.ahead, topic.ID)
+			}
 		}
 	}
 	return p, nil
@@ -90,46 +110,51 @@ func countSteps(re *syntax.Regexp) int {
 	return min(steps, maxPatternSteps+1)
 }
 
-// see tries the next topic. It reports false, and stays before that topic, if
-// the pattern already matches more than a group can be assigned.
-func (p *Pattern) see(topic Topic) bool {
-	if len(p.matched) > MaxPartitions {
-		return false
-	}
-	if p.next = topic.Serial + 1; p.whole.MatchString(topic.Name) {
-		p.matched = append(p.matched, topic.ID)
-	}
-	return true
-}
-
-// refresh brings the matches up to date and returns them.
-func (p *Pattern) refresh(topics Topics) []Topic {
-	tried := 0
+// scan tries the topics that the pattern has not seen, and reports whether
+// overdue cut that short. It also stops if there are more matches than a group
+// can be assigned.
+func (p *Pattern) scan(topics Topics, overdue func() bool) (cutShort bool) {
 	for topic := range topics.Since(p.next) {
-		if tried++; tried > maxMatchesPerRefresh || !p.see(topic) {
+		if len(p.matched) > MaxPartitions {
 			break
 		}
-	}
-	found := make([]Topic, 0, len(p.matched))
-	kept := p.matched[:0]
-	for _, id := range p.matched {
-		if topic, ok := topics.ByID(id); ok {
-			found, kept = append(found, topic), append(kept, id)
+		if p.next = topic.Serial + 1; p.whole.MatchString(topic.Name) {
+			p.matched = append(p.matched, topic.ID)
+		}
+		if overdue != nil && overdue() {
+			return true
 		}
 	}
-	p.matched = kept
+	return false
+}
+
+// matches returns the topics that are known to match, and forgets deleted ones.
+func (p *Pattern) matches(topics Topics) []Topic {
+	found := make([]Topic, 0, len(p.matched)+len(p.ahead))
+	sift := func(ids [][16]byte, from uint64) [][16]byte {
+		kept := ids[:0]
+		for _, id := range ids {
+			if topic, ok := topics.ByID(id); ok && topic.Serial >= from {
+				found, kept = append(found, topic), append(kept, id)
+			}
+		}
+		return kept
+	}
+	p.matched, p.ahead = sift(p.matched, 0), sift(p.ahead, p.next)
 	return found
 }
 
 func (p *Pattern) check(topics Topics) error {
 	partitions := 0
-	for _, topic := range p.refresh(topics) {
+	for _, topic := range p.matches(topics) {
 		partitions += int(topic.Partitions)
 	}
 	return checkPartitions(partitions)
 }
 
-func (p *Pattern) bytes() int { return p.steps*stepOverhead + len(p.matched)*matchOverhead }
+func (p *Pattern) bytes() int {
+	return p.steps*stepOverhead + (len(p.matched)+len(p.ahead))*matchOverhead
+}
 
 // Knows reports whether the group has this expression compiled.
 func (g *Group) Knows(expression string) bool { return g.roster.patterns[expression] != nil }
