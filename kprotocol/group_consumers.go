@@ -118,7 +118,7 @@ func (h *handler) describeConsumers(ctx context.Context, id string) kmsg.Consume
 		member.MemberID, member.InstanceID, member.RackID = m.ID, nullIfEmpty(m.InstanceID), nullIfEmpty(m.RackID)
 		member.MemberEpoch, member.ClientID, member.ClientHost = m.Epoch, m.ClientID, m.ClientHost
 		member.SubscribedTopics, member.SubscribedTopicRegex = m.Topics, &m.Pattern
-		member.Assignment, member.TargetAssignment = describedAssignment(m.Assigned), describedAssignment(m.Target)
+		member.Assignment, member.TargetAssignment = describedAssignment(m.Owned), describedAssignment(m.Target)
 		if member.MemberType = consumerMember; m.Classic {
 			member.MemberType = classicMember
 		}

@@ -50,7 +50,11 @@ var intendedDifferences = []struct {
 	}},
 	{"A group that a request names twice is described once, which bounds the size of the reply.", []pattern{
 		{kmsg.DescribeGroups, "a group twice", "Groups[* #2]", "{*}", absent},
+		{kmsg.ConsumerGroupDescribe, "a group twice", "Groups[* #2]", "{*}", absent},
 		{kmsg.OffsetFetch, "a whole group twice", "Groups[* #2]", "{*}", absent},
+	}},
+	{"A regular expression is resolved within the join. Kafka does it afterwards, which takes one more epoch.", []pattern{
+		{kmsg.ConsumerGroupDescribe, "describe after an expression", "*Epoch", "3", "2"},
 	}},
 	{"A reply to Fetch holds whole batches. Kafka cuts the last one at the limit, and clients drop that part.", []pattern{
 		{kmsg.Fetch, "*", "*.RecordBatches[fragment]", "* bytes", absent},

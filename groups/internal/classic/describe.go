@@ -13,8 +13,8 @@ type MemberSummary struct {
 	Assignment []byte
 }
 
-// Description is a group as tools see it. The protocol, metadata and
-// assignments are given only while it is Stable.
+// Description is a group as tools see it. The protocol and metadata are given
+// only while it is Stable. In a rebalance the assignments are the last ones.
 type Description struct {
 	State        State
 	ProtocolType string
@@ -27,8 +27,10 @@ func (g *Group) Describe() Description {
 	d := Description{State: g.state, ProtocolType: g.protocolType, Members: g.summaries()}
 	if g.state == Stable {
 		d.Protocol = g.protocol
-		for i, m := range g.roster.members {
-			d.Members[i].Metadata, d.Members[i].Assignment = m.metadata(g.protocol), m.Assignment
+	}
+	for i, m := range g.roster.members {
+		if d.Members[i].Assignment = m.Assignment; g.state == Stable {
+			d.Members[i].Metadata = m.metadata(g.protocol)
 		}
 	}
 	return d

@@ -75,7 +75,6 @@ func (g *Group) endJoin(now time.Time) {
 	}
 	for _, m := range g.roster.members {
 		m.newcomer, m.owesSync = false, true
-		g.roster.assign(m, nil)
 		g.answerJoin(now, m, g.joinResult(m), nil)
 		g.touch(now, m)
 	}

@@ -75,6 +75,9 @@ func (r *SyncRequest) Expects(protocolType, protocol string) bool {
 // dropped, and a member that is left out gets an empty one.
 func (g *Group) assign(call Call, assignments []Assignment) error {
 	shares, growth := make(map[*member][]byte, g.Size()), 0
+	for _, m := range g.roster.members {
+		growth -= len(m.Assignment)
+	}
 	for _, a := range assignments {
 		if len(a.Bytes) > MaxAssignmentBytes {
 			return fmt.Errorf("%w: an assignment of %d bytes, limit %d", ErrTooLarge, len(a.Bytes), MaxAssignmentBytes)
@@ -87,8 +90,8 @@ func (g *Group) assign(call Call, assignments []Assignment) error {
 	if err := g.checkGrowth(call, growth); err != nil {
 		return err
 	}
-	for m, share := range shares {
-		g.roster.assign(m, bytes.Clone(share))
+	for _, m := range g.roster.members {
+		g.roster.assign(m, bytes.Clone(shares[m]))
 	}
 	g.assignedIn = g.save()
 	return nil

@@ -1,5 +1,7 @@
 package consumer
 
+import "slices"
+
 // TopicShare is some partitions of one topic.
 type TopicShare struct {
 	TopicID    [16]byte
@@ -19,6 +21,7 @@ type MemberSummary struct {
 	Topics     []string // shared with the group, and not to be changed
 	Pattern    string
 	Assigned   []TopicShare
+	Owned      []TopicShare // Assigned, and what it has yet to release
 	Target     []TopicShare
 }
 
@@ -35,10 +38,12 @@ type Description struct {
 func (g *Group) Describe(topics Topics) Description {
 	d := Description{State: g.State(), Epoch: g.header.Epoch, TargetEpoch: g.header.TargetEpoch, Assignor: g.assignor()}
 	for _, m := range g.roster.ordered() {
+		owned := slices.Concat(m.Assigned, m.Revoking)
+		sortHeld(owned)
 		d.Members = append(d.Members, MemberSummary{
 			ID: m.ID, InstanceID: m.InstanceID, RackID: m.RackID, ClientID: m.ClientID, ClientHost: m.ClientHost,
 			Classic: m.IsClassic(), Epoch: m.Epoch, Topics: m.Topics, Pattern: m.Pattern,
-			Assigned: byTopic(topics, partitionsOf(m.Assigned)), Target: byTopic(topics, m.Target),
+			Assigned: byTopic(topics, partitionsOf(m.Assigned)), Owned: byTopic(topics, partitionsOf(owned)), Target: byTopic(topics, m.Target),
 		})
 	}
 	return d
