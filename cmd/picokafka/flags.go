@@ -56,6 +56,9 @@ type serveFlags struct {
 	MaxGroups                    int      `group:"Kafka" default:"10000" help:"The most consumer groups."`
 	GroupInitialRebalanceDelayMs int64    `group:"Kafka" default:"3000" help:"How long an empty group waits for more members before it rebalances."`
 
+	GroupConsumerHeartbeatIntervalMs int64 `group:"Kafka" default:"5000" help:"How often a member with group.protocol=consumer is told to send a heartbeat."`
+	GroupConsumerSessionTimeoutMs    int64 `group:"Kafka" default:"45000" help:"How long such a member may be silent before it loses its partitions."`
+
 	Protocol           string   `group:"HTTP" default:"pico" enum:"pico,ds" help:"The protocol at /: pico, or ds for Durable Streams. Both are always under /_pico/ and /_ds/."`
 	MaxRequestSize     byteSize `group:"HTTP" default:"32MiB" help:"The largest HTTP request body."`
 	MaxChunkSize       byteSize `group:"HTTP" default:"64KiB" help:"Bytes of records in a read that names no limit."`
@@ -99,6 +102,9 @@ func (f *serveFlags) check() error {
 		within("--kafka-max-request-size", f.KafkaMaxRequestSize, minRequestBytes, storage.MaxBatchBytes),
 		within("--max-groups", f.MaxGroups, 1, math.MaxInt32),
 		within("--group-initial-rebalance-delay-ms", f.GroupInitialRebalanceDelayMs, 0, maxWait.Milliseconds()),
+		within("--group-consumer-heartbeat-interval-ms", f.GroupConsumerHeartbeatIntervalMs, 1, maxWait.Milliseconds()-1),
+		within("--group-consumer-session-timeout-ms, which must exceed --group-consumer-heartbeat-interval-ms,",
+			f.GroupConsumerSessionTimeoutMs, f.GroupConsumerHeartbeatIntervalMs+1, maxWait.Milliseconds()),
 		within("--max-request-size", f.MaxRequestSize, minRequestBytes, storage.MaxBatchBytes),
 		within("--max-chunk-size", f.MaxChunkSize, 1, storage.MaxBatchBytes),
 		within("--long-poll-timeout-sec", f.LongPollTimeoutSec, minPeriodSec, seconds(maxWait.Seconds())),

@@ -106,7 +106,11 @@ func (n *node) release() error {
 func (n *node) serve(ctx context.Context) error {
 	f := n.flags
 	coordinator := groups.New(n.broker, groups.Config{
-		InitialRebalanceDelay: time.Duration(f.GroupInitialRebalanceDelayMs) * time.Millisecond, MaxGroups: f.MaxGroups, Logger: n.logger,
+		InitialRebalanceDelay:     time.Duration(f.GroupInitialRebalanceDelayMs) * time.Millisecond,
+		ConsumerHeartbeatInterval: time.Duration(f.GroupConsumerHeartbeatIntervalMs) * time.Millisecond,
+		ConsumerSessionTimeout:    time.Duration(f.GroupConsumerSessionTimeoutMs) * time.Millisecond,
+		MaxGroups:                 f.MaxGroups,
+		Logger:                    n.logger,
 	})
 	servers := map[string]server{}
 	failed := make(chan error, len(n.listeners))
