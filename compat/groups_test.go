@@ -24,6 +24,8 @@ type group struct {
 
 	mu       sync.Mutex
 	received []*kgo.Record
+	members  []*member
+	shared   []int32 // Partitions that a member was given while another had them.
 }
 
 // member is a franz-go client that polls until it leaves. Its group's mutex guards the fields.
@@ -43,10 +45,16 @@ func newGroup(t *testing.T, addr string) *group {
 func (g *group) join(t *testing.T, opts ...kgo.Opt) *member {
 	t.Helper()
 	m := &member{owned: map[int32]bool{}}
+	g.mu.Lock()
+	g.members = append(g.members, m)
+	g.mu.Unlock()
 	assign := func(_ context.Context, _ *kgo.Client, partitions map[string][]int32) {
 		g.mu.Lock()
 		defer g.mu.Unlock()
 		for _, p := range partitions[g.name] {
+			if slices.ContainsFunc(g.members, func(other *member) bool { return other != m && other.owned[p] }) {
+				g.shared = append(g.shared, p)
+			}
 			m.owned[p] = true
 		}
 	}
@@ -126,7 +134,8 @@ func (g *group) feed(t *testing.T) {
 	g.sent = append(g.sent, produce(t, g.addr, sampleRecords(g.name, fmt.Sprint(len(g.sent)), 120))...)
 }
 
-// expectProgress feeds the topic and waits until it is all committed. Every record so far must have come once.
+// expectProgress feeds the topic and waits until it is all committed. Every record so far must have come once,
+// and no partition may ever have had two owners.
 func (g *group) expectProgress(t *testing.T) {
 	t.Helper()
 	g.feed(t)
@@ -134,6 +143,7 @@ func (g *group) expectProgress(t *testing.T) {
 	g.mu.Lock()
 	defer g.mu.Unlock()
 	expectSameRecords(t, g.received, g.sent)
+	expectEqual(t, "partitions that had two owners", fmt.Sprint(g.shared), "[]")
 }
 
 // committed adds up a group's offsets. It is -1 while the coordinator does not answer.
