@@ -40,5 +40,8 @@ func (x TopicIndex) Since(serial uint64) iter.Seq[*Topic] {
 	}
 }
 
+// Renames rises whenever a topic's name changes.
+func (x TopicIndex) Renames() uint64 { return x.view.Renames() }
+
 // CatchUpOnce is CatchUp, but under ForRequest all calls share one.
 func (b *Broker) CatchUpOnce(ctx context.Context) error { return b.catchUpForRequest(ctx) }

@@ -66,6 +66,8 @@ func (b brokerTopics) ByName(name string) (consumer.Topic, bool) {
 }
 func (b brokerTopics) ByID(id [16]byte) (consumer.Topic, bool) { return outline(b.index.ByID(id)) }
 
+func (b brokerTopics) Renames() uint64 { return b.index.Renames() }
+
 func (b brokerTopics) Since(serial uint64) iter.Seq[consumer.Topic] {
 	return func(yield func(consumer.Topic) bool) {
 		for t := range b.index.Since(serial) {

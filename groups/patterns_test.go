@@ -95,3 +95,22 @@ func TestATopicIsSharedOnceASlowerExpressionReachesIt(t *testing.T) {
 		r.wantShares("g", "x:new[0] y:new[1]")
 	})
 }
+
+func TestSubscriptionsFollowRenamedTopics(t *testing.T) {
+	r, b := overBroker(t)
+	topic := createTopic(t, b, "other", 1)
+	members := []*reader{r.enter("g", byPattern("x", "logs.*")), r.enter("g", joining("y", "left")), r.enter("g", joining("z", "right"))}
+	for _, step := range []struct{ name, want string }{
+		{"logs", "x:logs[0] y: z:"},
+		{"", "x: y: z:"},
+		{"logs.eu", "x:logs.eu[0] y: z:"},
+		{"left", "x: y:left[0] z:"},
+		{"right", "x: y: z:right[0]"},
+	} {
+		r.want(b.RenameTopic(t.Context(), topic, step.name), nil)
+		for range 3 {
+			r.beat(members...)
+		}
+		r.wantShares("g", step.want)
+	}
+}

@@ -84,6 +84,9 @@ func (s SetName) apply(v *View, _ catalog.Origin) error {
 	t := *found
 	t.Name, t.derived = s.Name, false
 	v.replace(found, &t)
+	if t.Name != found.Name {
+		v.renames++
+	}
 	return nil
 }
 

@@ -21,6 +21,7 @@ const (
 	itemImbalance
 	itemTxn
 	itemTombstone
+	itemRenames
 )
 
 const pageBytes = 256 << 10
@@ -59,6 +60,9 @@ func (v *View) save(w io.Writer) error {
 		node.encode(pages.item(itemNode))
 	}
 	pages.item(itemImbalance).Uint(v.imbalance)
+	if v.renames > 0 {
+		pages.item(itemRenames).Uint(v.renames)
+	}
 	if v.groupStreams != nil {
 		encodeStreams(pages.item(itemGroupStreams), v.groupStreams)
 	}
@@ -113,6 +117,8 @@ func (m *Machine) loadItem(d *codec.Decoder) {
 		v.nodes[node.ID] = node
 	case itemImbalance:
 		v.imbalance = d.Uint()
+	case itemRenames:
+		v.renames = d.Uint()
 	case itemGroupStreams:
 		v.groupStreams = decodeStreams(d)
 	case itemTopic:

@@ -62,6 +62,7 @@ type View struct {
 
 	nodes        map[int32]Node
 	imbalance    uint64 // See Imbalance.
+	renames      uint64 // See Renames.
 	groupStreams []catalog.StreamID
 	byID         *btree.BTreeG[*Topic]
 	byPath       *btree.BTreeG[*Topic]
@@ -96,7 +97,7 @@ func newView() *View {
 
 func (v *View) clone() *View {
 	return &View{
-		Catalog: v.Catalog.Clone(), nodes: maps.Clone(v.nodes), imbalance: v.imbalance, groupStreams: v.groupStreams,
+		Catalog: v.Catalog.Clone(), nodes: maps.Clone(v.nodes), imbalance: v.imbalance, renames: v.renames, groupStreams: v.groupStreams,
 		byID: v.byID.Copy(), byPath: v.byPath.Copy(), byName: v.byName.Copy(), listing: v.listing.Copy(), txns: v.txns.clone(),
 		mortal: v.mortal.Copy(), lineage: v.lineage.clone(),
 	}

@@ -9,6 +9,9 @@ import (
 // Serial is higher for a topic that was created later.
 func (t *Topic) Serial() uint64 { return uint64(t.streams[0]) }
 
+// Renames counts the changes of topics' names, which TopicsSince does not show.
+func (v *View) Renames() uint64 { return v.renames }
+
 // TopicsSince yields the topics that Kafka can see, from this serial on, oldest first.
 func (v *View) TopicsSince(serial uint64) iter.Seq[*Topic] {
 	return func(yield func(*Topic) bool) {

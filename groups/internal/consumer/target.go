@@ -117,11 +117,13 @@ func hashTopics(topics []subscribedTopic) uint64 {
 	if len(topics) == 0 {
 		return 0
 	}
-	hash, buf := fnv.New64a(), make([]byte, 0, 24)
+	hash := fnv.New64a()
+	var buf []byte
 	for _, topic := range topics {
-		// The patterns count, since one may reach a topic that the group has already.
-		sized := binary.BigEndian.AppendUint32(append(buf, topic.ID[:]...), uint32(topic.Partitions))
-		_, _ = hash.Write(binary.BigEndian.AppendUint32(sized, uint32(topic.patterns)))
+		// A new name, or a pattern that reaches a topic late, changes its subscribers.
+		buf = binary.BigEndian.AppendUint32(append(buf[:0], topic.ID[:]...), uint32(topic.Partitions))
+		buf = append(binary.BigEndian.AppendUint32(buf, uint32(topic.patterns)), topic.Name...)
+		_, _ = hash.Write(buf)
 	}
 	return hash.Sum64()
 }

@@ -24,17 +24,20 @@ type Topics interface {
 	ByID(id [16]byte) (Topic, bool)
 	// Since yields the topics from this serial on, oldest first.
 	Since(serial uint64) iter.Seq[Topic]
+	// Renames rises whenever a topic's name changes.
+	Renames() uint64
 }
 
-// Pattern is a regular expression with the topics that it matches. It has seen
-// each topic once, so keeping up costs only as much as there are new ones. It
-// belongs to one group.
+// Pattern is a regular expression with the topics that it matches. It sees each
+// topic once, and again after any is renamed, so keeping up mostly costs only as
+// much as there are new ones. It belongs to one group.
 type Pattern struct {
 	whole   *regexp.Regexp
 	steps   int
 	matched [][16]byte // may hold deleted topics
 	next    uint64     // the first serial that it has not seen
-	// ahead has matches from next on that were known before a restart.
+	renames uint64     // of the topics, when it began to see them
+	// ahead has matches from next on that were known before a restart or a rename.
 	ahead [][16]byte
 	users int
 }
@@ -42,7 +45,7 @@ type Pattern struct {
 // Compile tries an RE2 expression on the whole name of every topic. That can
 // take long, so it is apart from the calls on a Group.
 func Compile(ctx context.Context, expression string, topics Topics) (*Pattern, error) {
-	p, err := parsePattern(expression)
+	p, err := parsePattern(expression, topics)
 	if err != nil {
 		return nil, err
 	}
@@ -56,7 +59,7 @@ func Compile(ctx context.Context, expression string, topics Topics) (*Pattern, e
 // leaves the remaining topics to heartbeats, except for those in the members'
 // targets, which the group must not lose meanwhile.
 func Recompile(expression string, topics Topics, members []Member, overdue func() bool) (*Pattern, error) {
-	p, err := parsePattern(expression)
+	p, err := parsePattern(expression, topics)
 	if err != nil || !p.scan(topics, overdue) {
 		return p, err
 	}
@@ -75,7 +78,7 @@ func Recompile(expression string, topics Topics, members []Member, overdue func(
 	return p, nil
 }
 
-func parsePattern(expression string) (*Pattern, error) {
+func parsePattern(expression string, topics Topics) (*Pattern, error) {
 	if len(expression) > MaxPatternBytes {
 		return nil, fmt.Errorf("%w: it has %d bytes, limit %d", ErrInvalidPattern, len(expression), MaxPatternBytes)
 	}
@@ -92,7 +95,7 @@ func parsePattern(expression string) (*Pattern, error) {
 	if err != nil {
 		return nil, fmt.Errorf("%w: %w", ErrInvalidPattern, err)
 	}
-	return &Pattern{whole: whole, steps: steps}, nil
+	return &Pattern{whole: whole, steps: steps, renames: topics.Renames()}, nil
 }
 
 // countSteps estimates the size of the compiled expression without building it.
@@ -111,9 +114,18 @@ func countSteps(re *syntax.Regexp) int {
 }
 
 // scan tries the topics that the pattern has not seen, and reports whether
-// overdue cut that short. It also stops if there are more matches than a group
-// can be assigned.
+// overdue cut that short. It starts over for a rename only from the end, so that
+// frequent renames do not keep it from new topics.
 func (p *Pattern) scan(topics Topics, overdue func() bool) (cutShort bool) {
+	if cutShort = p.advance(topics, overdue); cutShort || p.renames == topics.Renames() {
+		return cutShort
+	}
+	p.renames, p.next, p.matched, p.ahead = topics.Renames(), 0, nil, p.matched
+	return p.advance(topics, overdue)
+}
+
+// advance also stops if there are more matches than a group can be assigned.
+func (p *Pattern) advance(topics Topics, overdue func() bool) (cutShort bool) {
 	for topic := range topics.Since(p.next) {
 		if len(p.matched) > MaxPartitions {
 			break

@@ -47,6 +47,9 @@ func (ts Topics) Since(serial uint64) iter.Seq[consumer.Topic] {
 	return slices.Values(slices.DeleteFunc(slices.Clone(ts), func(t consumer.Topic) bool { return t.Serial < serial }))
 }
 
+// Renames implements consumer.Topics. These topics keep their names.
+func (ts Topics) Renames() uint64 { return 0 }
+
 func (ts Topics) find(match func(consumer.Topic) bool) (consumer.Topic, bool) {
 	if i := slices.IndexFunc(ts, match); i >= 0 {
 		return ts[i], true
