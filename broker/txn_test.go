@@ -482,6 +482,26 @@ func TestOperatorAbortsTheWholeTransaction(t *testing.T) {
 	})
 }
 
+func TestOperatorAbortsATransactionWhoseMarkerWasLost(t *testing.T) {
+	inCluster(t, 2, func(s *site) {
+		p, index := s.producer(1, "t", false), s.ownedBy(1)
+		p.write(index, "stray")
+		s.Move(s.topic, index, 2) // That flushes the record, so only the marker is on node 2's disk.
+		p.end(false)
+		s.Kill(2)
+		time.Sleep(2 * brokertest.NodeTimeout)
+		must(s.t, s.Node(1).RemoveNode(s.t.Context(), 2, true))
+		s.wantCommitted(1, index, 1)
+
+		abort := func(epoch int16) error {
+			return s.partition(1, index).AbortTxn(s.t.Context(), state.Producer{ID: p.ID, Epoch: epoch})
+		}
+		wantIs(s.t, "at another epoch", abort(p.Epoch+1), storage.ErrProducerFenced)
+		must(s.t, abort(p.Epoch))
+		s.wantCommitted(1, index, 0)
+	}, brokertest.WithConfig(func(cfg *broker.Config) { cfg.WAL = ownFiles(cfg) }))
+}
+
 func TestUnusedTransactionalIDExpires(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		var ahead atomic.Int64
