@@ -1,11 +1,12 @@
 package broker
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"sync"
-
-	"golang.org/x/sync/errgroup"
+	"sync/atomic"
+	"time"
 
 	"github.com/picokafka/picokafka/broker/state"
 	"github.com/picokafka/picokafka/storage"
@@ -18,6 +19,8 @@ const (
 	maxMarking = 1024
 	// maxMarkerAppends is how many streams of one of them may be loading their producers.
 	maxMarkerAppends = 32
+	// slowMarkers is when appending them is taken to be waiting for the bucket.
+	slowMarkers = time.Millisecond
 )
 
 var errMarked = errors.New("the marker is no longer due")
@@ -68,21 +71,16 @@ func (b *Broker) mark(ctx context.Context, t *state.Txn, streams []catalog.Strea
 	report := state.MarkTxn{ID: t.ID, Marker: t.Marker, Number: t.Number}
 	marker := batch.Marker{ProducerID: t.Marker.ID, Epoch: t.Marker.Epoch, Commit: t.Phase == state.TxnCommitting}
 	acks, failures := make([]storage.Ack, len(streams)), make([]error, len(streams))
-	var appends errgroup.Group
-	appends.SetLimit(maxMarkerAppends)
-	for i, stream := range streams {
-		appends.Go(func() error {
-			// Checked under the stream's lock, so that a late marker cannot end the next transaction.
-			acks[i], failures[i] = b.appendMarker(ctx, stream, marker, func() error {
-				if now := report.Awaited(b.meta.view()); now == nil || !now.Has(stream) {
-					return errMarked
-				}
-				return nil
-			})
-			return failures[i]
+	inTurnUnlessSlow(len(streams), func(i int) {
+		// Checked under the stream's lock, so that a late marker cannot end the next transaction.
+		acks[i], failures[i] = b.appendMarker(ctx, streams[i], marker, func() error {
+			if now := report.Awaited(b.meta.view()); now == nil || !now.Has(streams[i]) {
+				return errMarked
+			}
+			return nil
 		})
-	}
-	failure := appends.Wait()
+	})
+	failure := cmp.Or(failures...)
 	for i, stream := range streams {
 		if failures[i] != nil {
 			continue
@@ -96,6 +94,30 @@ func (b *Broker) mark(ctx context.Context, t *state.Txn, streams []catalog.Strea
 		return errors.Join(failure, b.meta.propose(ctx, report))
 	}
 	return failure
+}
+
+// inTurnUnlessSlow calls enqueue with each number below n. Calls made in turn
+// share a WAL write, whereas an idle WAL would start on the first of several
+// goroutines alone. So they go side by side only once that proves slow.
+func inTurnUnlessSlow(n int, enqueue func(int)) {
+	var taken atomic.Int64
+	work := func() {
+		for i := taken.Add(1); i <= int64(n); i = taken.Add(1) {
+			enqueue(int(i - 1))
+		}
+	}
+	var others sync.WaitGroup
+	others.Add(1)
+	slow := time.AfterFunc(slowMarkers, func() {
+		defer others.Done()
+		for range min(n, maxMarkerAppends) - 1 {
+			others.Go(work)
+		}
+	})
+	if work(); slow.Stop() {
+		others.Done()
+	}
+	others.Wait()
 }
 
 func (b *Broker) appendMarker(ctx context.Context, stream catalog.StreamID, m batch.Marker, admit func() error) (storage.Ack, error) {
