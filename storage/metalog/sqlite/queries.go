@@ -71,10 +71,31 @@ func (db *DB) CommitSnapshot(ctx context.Context, s metalog.Snapshot) error {
 	})
 }
 
+// prepare compiles a statement once, and not for each row of the log.
+func (db *DB) prepare(ctx context.Context, statement string) (*sql.Stmt, error) {
+	db.preparing.Lock()
+	defer db.preparing.Unlock()
+	if prepared := db.prepared[statement]; prepared != nil {
+		return prepared, nil
+	}
+	prepared, err := db.pool.PrepareContext(ctx, statement)
+	if err != nil {
+		return nil, err
+	}
+	if db.prepared == nil {
+		db.prepared = map[string]*sql.Stmt{}
+	}
+	db.prepared[statement] = prepared
+	return prepared, nil
+}
+
 // exec runs one autocommit statement.
 func (db *DB) exec(ctx context.Context, statement string, args ...any) error {
 	return db.use(ctx, func(ctx context.Context) error {
-		_, err := db.pool.ExecContext(ctx, statement, args...)
+		prepared, err := db.prepare(ctx, statement)
+		if err == nil {
+			_, err = prepared.ExecContext(ctx, args...)
+		}
 		return err
 	})
 }
@@ -82,7 +103,11 @@ func (db *DB) exec(ctx context.Context, statement string, args ...any) error {
 // query hands rows to scan while it wants more. A value that does not scan is damage.
 func (db *DB) query(ctx context.Context, scan func(*sql.Rows) (more bool, err error), statement string, args ...any) error {
 	return db.use(ctx, func(ctx context.Context) error {
-		rows, err := db.pool.QueryContext(ctx, statement, args...)
+		prepared, err := db.prepare(ctx, statement)
+		if err != nil {
+			return err
+		}
+		rows, err := prepared.QueryContext(ctx, args...)
 		if err != nil {
 			return err
 		}

@@ -16,6 +16,7 @@ import (
 	"fmt"
 	"net/url"
 	"os"
+	"sync"
 
 	driver "modernc.org/sqlite"
 	sqlite3 "modernc.org/sqlite/lib"
@@ -38,6 +39,9 @@ type DB struct {
 	pool     *sql.DB  // Of one connection, so calls take turns.
 	lock     *os.File // Nil in memory.
 	identity metalog.ID
+
+	preparing sync.Mutex
+	prepared  map[string]*sql.Stmt // They close with the pool.
 }
 
 // Open opens the database at path, creating it and its directories if need be.
