@@ -2,12 +2,10 @@ package kprotocol
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"strings"
 	"testing"
 
-	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kgo"
 )
 
@@ -47,9 +45,15 @@ func TestClientRoundTripWithEveryCodec(t *testing.T) {
 	}
 }
 
-func TestTransactionalClientIsRefusedAtOnce(t *testing.T) {
-	client, ctx := startServer(t).franzClient(t, kgo.TransactionalID("x"))
-	if _, _, err := client.ProducerID(ctx); !errors.Is(err, kerr.TransactionalIDAuthorizationFailed) {
-		t.Fatalf("got %v", err)
+func TestClientReadsOnlyWhatWasCommitted(t *testing.T) {
+	client, ctx := startServer(t).franzClient(t, kgo.TransactionalID("x"), kgo.AllowAutoTopicCreation(),
+		kgo.DefaultProduceTopic("t"), kgo.ConsumeTopics("t"), kgo.FetchIsolationLevel(kgo.ReadCommitted()))
+	for _, end := range []kgo.TransactionEndTry{kgo.TryAbort, kgo.TryCommit} {
+		must(t, client.BeginTransaction())
+		must(t, client.ProduceSync(ctx, kgo.StringRecord(fmt.Sprint("committed: ", end))).FirstErr())
+		must(t, client.EndTransaction(ctx, end))
 	}
+	fetches := client.PollFetches(ctx)
+	must(t, fetches.Err())
+	wantSame(t, "the first record", string(fetches.Records()[0].Value), "committed: true")
 }

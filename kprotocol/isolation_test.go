@@ -161,7 +161,7 @@ func TestFeaturesSwitchClientsToTheNewProtocols(t *testing.T) {
 		for _, f := range resp.FinalizedFeatures {
 			levels = append(levels, fmt.Sprint(f.Name, "=", f.MaxVersionLevel))
 		}
-		wantSame(t, "finalized", fmt.Sprint(levels), "[transaction.version=2]")
+		wantSame(t, "finalized", fmt.Sprint(levels), "[group.version=1 transaction.version=2]")
 		wantSame(t, "has an epoch, without which Java ignores them", resp.FinalizedFeaturesEpoch >= 0, true)
 		wantSame(t, "names levels from 0", len(resp.SupportedFeatures) > 0, supported)
 	}
