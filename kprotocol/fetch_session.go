@@ -15,6 +15,9 @@ import (
 // request names, without drawing on memory that connections share.
 const freeSessionPartitions = allowanceBytes / itemBytes / 2
 
+// maxSpareDue keeps a request that repeats a partition from growing a small session's list.
+const maxSpareDue = 16
+
 // fetchSession remembers what a consumer fetches, so that its requests and
 // their responses hold only what changed (KIP-227).
 //
@@ -35,7 +38,7 @@ type fetchSession struct {
 
 type sessionPartition struct {
 	fetchPosition
-	// turn orders the reads. A partition that was answered goes to the back, so
+	// turn orders the reads. A partition that had records goes to the back, so
 	// that a busy one cannot take all of every response.
 	turn      uint64
 	told      storage.Bounds // What the client last heard.
@@ -47,8 +50,9 @@ var untold = storage.Bounds{End: -1}
 
 func (r partitionRef) sessionBytes() int { return sessionPartitionBytes + len(r.topic.name) }
 
-// update adds, moves and then forgets the partitions that a request names.
-func (s *fetchSession) update(req *kmsg.FetchRequest) {
+// update adds, moves and then forgets the partitions that a request names. It
+// returns the most bytes that the session had meanwhile, since its maps do not shrink.
+func (s *fetchSession) update(req *kmsg.FetchRequest) (peakBytes int) {
 	if req.IsolationLevel != s.isolation {
 		s.isolation = req.IsolationLevel
 		for _, p := range s.partitions {
@@ -58,21 +62,24 @@ func (s *fetchSession) update(req *kmsg.FetchRequest) {
 	for position := range askedPositions(req) {
 		p := s.partitions[position.partitionRef]
 		if p == nil {
-			p = &sessionPartition{turn: s.nextTurn(), told: untold}
+			p = &sessionPartition{fetchPosition: position, turn: s.nextTurn(), told: untold}
 			s.partitions[position.partitionRef] = p
 			s.bytes += position.sessionBytes()
 		}
-		p.fetchPosition = position
-		s.due = append(s.due, p)
+		p.offset, p.maxBytes, p.epoch = position.offset, position.maxBytes, position.epoch
+		if s.due = append(s.due, p); len(s.due) > 2*len(s.partitions)+maxSpareDue {
+			s.loadDue()
+		}
 	}
-	if req.SessionEpoch == openSession {
-		return
+	if peakBytes = s.bytes; req.SessionEpoch == openSession {
+		return peakBytes
 	}
 	for _, from := range req.ForgottenTopics {
 		for _, index := range from.Partitions {
 			s.forget(partitionRef{fetchRef(req.Version, from.Topic, from.TopicID), index})
 		}
 	}
+	return peakBytes
 }
 
 func (s *fetchSession) forget(ref partitionRef) {
@@ -147,10 +154,12 @@ func (f *fetch) settle(s *fetchSession) {
 			due = append(due, kept)
 		}
 		switch {
-		case f.req.SessionEpoch == openSession && p.errorCode == 0:
-			kept.told = p.bounds
+		case p.errorCode != 0 && len(f.partitions) < len(s.due):
+			kept.told, kept.turn = untold, s.nextTurn() // Or those left out would never be read.
 		case p.errorCode != 0:
-			kept.told, kept.turn = untold, s.nextTurn()
+			kept.told = untold
+		case f.req.SessionEpoch == openSession:
+			kept.told = p.bounds
 		case p.bytes > 0:
 			kept.told, kept.turn = p.bounds, s.nextTurn()
 		case p.bounds != kept.told:

@@ -66,10 +66,9 @@ func (c *sessionCache) begin(req *kmsg.FetchRequest) (s *fetchSession, err error
 	if s == nil {
 		return nil, err
 	}
-	s.update(req)
-	switch {
+	switch bytes := s.update(req); {
 	case len(s.partitions) == 0 && req.SessionEpoch != openSession:
-	case s.bytes <= s.charged || c.grow(s):
+	case bytes <= s.charged || c.grow(s, bytes):
 		return s, nil
 	default:
 		err = kerr.FetchSessionIDNotFound
@@ -151,8 +150,8 @@ func (c *sessionCache) resume(req *kmsg.FetchRequest) (*fetchSession, error) {
 	return s, nil
 }
 
-// grow charges a session that is in use for the partitions that it has gained.
-func (c *sessionCache) grow(s *fetchSession) bool {
+// grow raises the charge of a session that is in use.
+func (c *sessionCache) grow(s *fetchSession, bytes int) bool {
 	c.mu.Lock()
 	defer c.unlock()
 	// Hidden meanwhile, or it could be chosen to make room for itself.
@@ -160,10 +159,10 @@ func (c *sessionCache) grow(s *fetchSession) bool {
 		return false
 	}
 	c.byUse.Remove(s.place)
-	fits := c.makeRoom(0, s.bytes-s.charged, s.bytes)
+	fits := c.makeRoom(0, bytes-s.charged, bytes)
 	if s.place = c.byUse.PushBack(s); fits {
-		c.bytes += s.bytes - s.charged
-		s.charged = s.bytes
+		c.bytes += bytes - s.charged
+		s.charged = bytes
 	}
 	return fits
 }

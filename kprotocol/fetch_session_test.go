@@ -133,6 +133,31 @@ func TestBusyPartitionsOfASessionTakeTurns(t *testing.T) {
 	}
 }
 
+func TestFailedPartitionOfASessionKeepsItsTurn(t *testing.T) {
+	s := startServer(t)
+	c, _ := s.openSession(t, s.createTopic(t, "t", 2), 2)
+	c.want(c.next(map[int32]int64{0: 1}), "0:OFFSET_OUT_OF_RANGE")
+	c.produce("t", batchOf("a"), batchOf("b"))
+	c.want(c.next(map[int32]int64{0: 0}), "0:0-1+1 1:0-1+1")
+}
+
+func TestFailingPartitionsStarveNoOtherWithoutMemory(t *testing.T) {
+	const last = freeSessionPartitions
+	s := startServer(t)
+	c, _ := s.openSession(t, s.createTopic(t, "t", last+1), last+1)
+	beyond := map[int32]int64{}
+	for index := range int32(last) {
+		beyond[index] = 9
+	}
+	c.fetch(c.next(beyond))
+	c.produceTo("t", last)
+	all, err := s.memory.waiting.reserve(t.Context(), waitingBudget)
+	must(t, err)
+	defer all.release()
+	answered := func(p kmsg.FetchResponseTopicPartition) bool { return p.Partition == last }
+	wantSame(t, "the last is read", slices.ContainsFunc(append(c.fetch(c.next(nil)), c.fetch(c.next(nil))...), answered), true)
+}
+
 func TestSessionRefusals(t *testing.T) {
 	s := startServer(t)
 	topic := s.createTopic(t, "t", 1)
@@ -296,15 +321,52 @@ func TestAbandonedSessionsGoWhenAnotherOpens(t *testing.T) {
 	})
 }
 
+func heap() int {
+	var stats runtime.MemStats
+	runtime.GC()
+	runtime.GC() // The second empties the pools.
+	runtime.ReadMemStats(&stats)
+	return int(stats.HeapAlloc)
+}
+
+func TestSessionKeepsNoMoreOfARequestThanItIsChargedFor(t *testing.T) {
+	const mentions, slack = 100_000, 256 << 10
+	for name, index := range map[string]func(int32) int32{
+		"partitions that are added and forgotten at once": func(i int32) int32 { return 1 + i },
+		"one partition again and again":                   func(int32) int32 { return 1 },
+	} {
+		t.Run(name, func(t *testing.T) {
+			s := startServer(t)
+			c, _ := s.openSession(t, s.createTopic(t, "t", 1), 1)
+			send := func() {
+				req := c.next(nil, 1)
+				for i := range int32(mentions) {
+					p := kmsg.NewFetchRequestTopicPartition()
+					p.Partition = index(i)
+					req.Topics[0].Partitions = append(req.Topics[0].Partitions, p)
+					req.ForgottenTopics[0].Partitions = append(req.ForgottenTopics[0].Partitions, index(i))
+				}
+				c.want(req, "")
+				c.wantAlive()
+			}
+			send() // Fills the pool of frames.
+			c, _ = s.openSession(t, c.topic, 1)
+			charged := func() int {
+				s.sessions.mu.Lock()
+				defer s.sessions.mu.Unlock()
+				return s.sessions.bytes
+			}
+			before := heap() - charged()
+			send()
+			if uncharged := heap() - charged() - before; uncharged > slack {
+				t.Fatalf("the session keeps %d bytes beyond its charge", uncharged)
+			}
+		})
+	}
+}
+
 func TestSessionIsChargedForItsMemory(t *testing.T) {
 	const partitions = 20_000
-	heap := func() int {
-		var stats runtime.MemStats
-		runtime.GC()
-		runtime.GC() // The second empties the pools.
-		runtime.ReadMemStats(&stats)
-		return int(stats.HeapAlloc)
-	}
 	s := startServer(t)
 	topic := s.createTopic(t, "t", partitions)
 	before := heap()
