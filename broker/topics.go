@@ -33,10 +33,7 @@ func (b *Broker) CreateTopic(ctx context.Context, spec TopicSpec) (*Topic, error
 	if err := CheckTopicName(spec.Name); err != nil {
 		return nil, err
 	}
-	config, err := topicconfig.Parse(spec.Configs)
-	if err != nil {
-		return nil, err
-	}
+	config, invalid := topicconfig.Parse(spec.Configs)
 	if spec.Partitions == -1 {
 		spec.Partitions = b.settings.DefaultPartitions
 	}
@@ -44,8 +41,12 @@ func (b *Broker) CreateTopic(ctx context.Context, spec TopicSpec) (*Topic, error
 		Topic:      Topic{Name: spec.Name, Path: "/" + spec.Name, ContentType: defaultContentType, Config: config},
 		Partitions: spec.Partitions,
 	}
-	if err := b.checkCreate(ctx, cmd); err != nil {
+	// As in Kafka, a topic that exists is told first, then a bad config, then a bad count.
+	if err := b.checkCreate(ctx, cmd); errors.Is(err, ErrTopicExists) || invalid == nil && err != nil {
 		return nil, err
+	}
+	if invalid != nil {
+		return nil, invalid
 	}
 	if cmd.Topic.ID = newTopicID(); spec.ValidateOnly {
 		return &cmd.Topic, nil

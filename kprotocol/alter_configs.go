@@ -68,6 +68,7 @@ func (h *handler) incrementalAlterConfigs(ctx context.Context, req *kmsg.Increme
 
 // alterAll changes each resource wholly or not at all.
 func (h *handler) alterAll(ctx context.Context, alterations []alteration, edit configEdit, validateOnly bool) []altered {
+	h.refresh(ctx)
 	resources := distinct(alterations, func(a alteration) configResource { return a.configResource })
 	return mapConcurrently(resources, func(asked mention[configResource, alteration]) altered {
 		result := altered{ResourceType: asked.key.kind, ResourceName: asked.key.name}

@@ -241,6 +241,31 @@ func TestAdminRequestsSeeWhatAnotherNodeChanged(t *testing.T) {
 	}
 }
 
+func TestChangesByNameReachATopicThatAnotherNodeRecreated(t *testing.T) {
+	for name, change := range map[string]func(*client) int16{
+		"DeleteTopics": func(c *client) int16 {
+			return call[*kmsg.DeleteTopicsResponse](c, &kmsg.DeleteTopicsRequest{TopicNames: []string{"t"}}).Topics[0].ErrorCode
+		},
+		"CreatePartitions": func(c *client) int16 {
+			req := &kmsg.CreatePartitionsRequest{Topics: []kmsg.CreatePartitionsRequestTopic{{Topic: "t", Count: 2}}}
+			return call[*kmsg.CreatePartitionsResponse](c, req).Topics[0].ErrorCode
+		},
+		"AlterConfigs": func(c *client) int16 {
+			req := &kmsg.AlterConfigsRequest{Resources: []kmsg.AlterConfigsRequestResource{{ResourceType: kmsg.ConfigResourceTypeTopic, ResourceName: "t"}}}
+			return call[*kmsg.AlterConfigsResponse](c, req).Resources[0].ErrorCode
+		},
+	} {
+		t.Run(name, func(t *testing.T) {
+			onTwoNodes(t, func(s *twoNodes) {
+				s.lose(2, "Notify")
+				must(s.t, s.Node(1).DeleteTopic(s.t.Context(), s.topic))
+				s.servers[1].createTopic(s.t, "t", 1)
+				wantCode(s.t, change(s.dial(2)), nil)
+			})
+		})
+	}
+}
+
 func TestWaitingFetchReturnsWhenItsPartitionLeaves(t *testing.T) {
 	onTwoNodes(t, func(s *twoNodes) {
 		t, start, whole := s.t, time.Now(), s.dial(1)
@@ -293,6 +318,24 @@ func TestRefusedFirstBatchIsNotOvertakenWhenThePartitionArrives(t *testing.T) {
 			patient.wantProducedAt(int64(n))
 		}
 	})
+}
+
+// The Java producer splits a batch that is too large, and sends the parts under the same sequence numbers.
+func TestFirstBatchThatIsTooLargeIsNotOvertaken(t *testing.T) {
+	sequenced := func(n int32, values ...string) *kmsg.ProduceRequest {
+		return produceRequest("t", edited(batchOf(values...), func(b *kmsg.RecordBatch) { b.ProducerID, b.ProducerEpoch, b.FirstSequence = 1, 0, n }))
+	}
+	s := startServer(t)
+	s.createTopic(t, "t", 1, "max.message.bytes", fmt.Sprint(len(batchOf("a"))))
+	c := s.dial(t)
+	c.send(sequenced(0, "a", "b"), sequenced(2, "c"))
+	wantCode(t, c.produced().ErrorCode, kerr.MessageTooLarge)
+	wantCode(t, c.produced().ErrorCode, kerr.KafkaStorageError)
+	c = s.dial(t)
+	for n, value := range []string{"a", "b", "c"} {
+		c.send(sequenced(int32(n), value))
+		c.wantProducedAt(int64(n))
+	}
 }
 
 func TestTooManyRefusedFirstBatchesCloseTheConnection(t *testing.T) {

@@ -66,7 +66,7 @@ func (c *conn) prepareMetadata(ctx context.Context, req *kmsg.MetadataRequest) (
 	return answer, reserved, err
 }
 
-// refresh lets an answer show what the client has just changed on another node.
+// refresh lets a request see what the client has just changed on another node.
 // If the database is slow or down, the answer is given from what is known.
 func (h *handler) refresh(ctx context.Context) { h.broker.CatchUpOnOwners(ctx) }
 

@@ -5,7 +5,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"slices"
 
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
@@ -211,9 +210,17 @@ func onlyBatch(records []byte) batch.Batch {
 	return only
 }
 
-// codesWithLogStart are those beside which Kafka tells where the partition starts.
-var codesWithLogStart = []int16{
-	kerr.OutOfOrderSequenceNumber.Code, kerr.InvalidProducerEpoch.Code, kerr.InvalidRecord.Code, kerr.InvalidTimestamp.Code,
+// tellsLogStart reports the refusals beside which Kafka tells where the partition
+// starts: those of the partition itself, and not those of a transaction's coordinator.
+func tellsLogStart(b batch.Batch, code int16, err error) bool {
+	switch code {
+	case kerr.OutOfOrderSequenceNumber.Code, kerr.InvalidRecord.Code, kerr.InvalidTimestamp.Code:
+		return true
+	case kerr.InvalidProducerEpoch.Code:
+		return !b.IsTransactional()
+	default:
+		return errors.Is(err, storage.ErrInTransaction)
+	}
 }
 
 // refuse answers for records that were not enqueued. b is nil if they are not one batch.
@@ -225,16 +232,17 @@ func (p *pendingProduce) refuse(h *handler, ref partitionRef, b batch.Batch, pen
 	case b == nil:
 	case isRetried(code) && !h.refusedStarts.add(ref, b):
 		p.turnedAway = err
-	case slices.Contains(codesWithLogStart, code) && pending.partition != (broker.Partition{}):
+	case tellsLogStart(b, code, err) && pending.partition != (broker.Partition{}):
 		if bounds, err := pending.partition.Bounds(); err == nil {
 			pending.result.LogStartOffset = bounds.Start
 		}
 	}
 }
 
-// isRetried reports a code after which a producer sends the same batch again.
+// isRetried reports a code after which a producer sends the same records again,
+// in parts if they were too large.
 func isRetried(code int16) bool {
-	return code == kerr.ConcurrentTransactions.Code || kerr.IsRetriable(kerr.ErrorForCode(code))
+	return code == kerr.ConcurrentTransactions.Code || code == kerr.MessageTooLarge.Code || kerr.IsRetriable(kerr.ErrorForCode(code))
 }
 
 func (p *pendingProduce) fail(h *handler, pending *pendingAppend, err error) {

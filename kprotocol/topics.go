@@ -144,6 +144,7 @@ func (h *handler) checkReplicas(replicas []int32) error {
 // createPartitions (key 37).
 func (h *handler) createPartitions(ctx context.Context, req *kmsg.CreatePartitionsRequest) kmsg.Response {
 	resp := req.ResponseKind().(*kmsg.CreatePartitionsResponse)
+	h.refresh(ctx)
 	topics := distinct(req.Topics, func(t kmsg.CreatePartitionsRequestTopic) string { return t.Topic })
 	excess := checkNewPartitions(topics, func(t kmsg.CreatePartitionsRequestTopic) int {
 		topic, err := h.broker.Topic(ctx, t.Topic)
@@ -188,6 +189,7 @@ func (h *handler) deleteTopics(ctx context.Context, req *kmsg.DeleteTopicsReques
 		req.Topics = append(req.Topics, kmsg.DeleteTopicsRequestTopic{Topic: &name})
 	}
 	resp := req.ResponseKind().(*kmsg.DeleteTopicsResponse)
+	h.refresh(ctx)
 	topics := distinct(req.Topics, func(t kmsg.DeleteTopicsRequestTopic) topicRef { return newTopicRef(t.Topic, t.TopicID) })
 	found := make([]deletion, len(topics))
 	for i, asked := range topics {
