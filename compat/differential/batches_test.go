@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"hash/crc32"
 	"reflect"
+	"slices"
 	"strconv"
 	"strings"
 
@@ -87,6 +88,9 @@ func (n *names) batches(path string, raw []byte) field {
 		}
 		size := batchEpochAt + int(header.Length)
 		item := field{name: fmt.Sprintf("[%d]", len(list.parts))}
+		if header.Attributes&controlBit != 0 {
+			item.parts = append(item.parts, takeMarkerHeaders(&header))
+		}
 		for i := range reflect.TypeOf(header).NumField() {
 			name := reflect.TypeOf(header).Field(i).Name
 			part := field{name: name, value: n.scalar(name, reflect.ValueOf(header).Field(i))}
@@ -101,4 +105,42 @@ func (n *names) batches(path string, raw []byte) field {
 		list.parts, raw = append(list.parts, item), raw[size:]
 	}
 	return list
+}
+
+// takeMarkerHeaders moves the names of a marker's headers into a field of their own.
+func takeMarkerHeaders(b *kmsg.RecordBatch) field {
+	var record kmsg.Record
+	if err := record.ReadFrom(b.Records); err != nil {
+		return field{name: "MarkerHeaders", value: err.Error()}
+	}
+	var keys []string
+	for _, header := range record.Headers {
+		keys = append(keys, header.Key)
+	}
+	if len(keys) > 0 {
+		record.Headers, record.Length = nil, 0
+		bare := batchOf(0, record).Records
+		b.Length, b.Records = b.Length-int32(len(b.Records)-len(bare)), bare
+	}
+	return field{name: "MarkerHeaders", value: fmt.Sprint(keys), atRest: len(keys) == 0}
+}
+
+// fetchedPartition lists apart the aborted transactions that begin after a reply's whole
+// batches, and so mean nothing to a client.
+func (n *names) fetchedPartition(path string, p kmsg.FetchResponseTopicPartition) []field {
+	end := int64(0)
+	for raw, b := p.RecordBatches, new(kmsg.RecordBatch); b.ReadFrom(raw) == nil; raw = raw[batchEpochAt+int(b.Length):] {
+		end = b.FirstOffset + int64(b.LastOffsetDelta) + 1
+	}
+	type aborted = kmsg.FetchResponseTopicPartitionAbortedTransaction
+	past := []aborted{}
+	p.AbortedTransactions = slices.DeleteFunc(slices.Clone(p.AbortedTransactions), func(a aborted) bool {
+		if a.FirstOffset >= end {
+			past = append(past, a)
+		}
+		return a.FirstOffset >= end
+	})
+	apart := n.fieldOf(path+".AbortedPastRecords", reflect.ValueOf(past))
+	apart.atRest = len(past) == 0
+	return append(n.fieldsOf(path, reflect.ValueOf(&p).Elem()), apart)
 }

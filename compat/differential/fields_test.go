@@ -61,6 +61,8 @@ func (n *names) fieldOf(path string, v reflect.Value) field {
 		return n.fieldOf(path, v.Elem())
 	case v.Type() == reflect.TypeFor[kmsg.Tags]():
 		f.value = unknownTags(v.Addr().Interface().(*kmsg.Tags))
+	case v.Type() == reflect.TypeFor[kmsg.FetchResponseTopicPartition]():
+		f.parts = n.fetchedPartition(path, v.Interface().(kmsg.FetchResponseTopicPartition))
 	case v.Kind() == reflect.Struct:
 		f.parts = n.fieldsOf(path, v)
 	case name == "RecordBatches" || name == "Records" && v.Type() == reflect.TypeFor[[]byte]():

@@ -9,6 +9,7 @@ import (
 	"os"
 	"os/exec"
 	"strings"
+	"sync"
 	"testing"
 	"time"
 
@@ -38,6 +39,9 @@ type broker struct {
 	versions   versionRanges
 	// lags marks Kafka, which applies a change of metadata after its reply. picokafka is given no such time.
 	lags bool
+	// verifying makes transactional writes take turns. Kafka checks those that arrive together in one
+	// request to their coordinator, and words each refusal for the version of the first.
+	verifying sync.Mutex
 }
 
 // pair is the two brokers of a run.

@@ -170,23 +170,36 @@ func (c *client) record(step string, req kmsg.Request, reply kmsg.Response) kmsg
 func (c *client) start(req kmsg.Request) *call { return c.send(req, c.version(kmsg.Key(req.Key()))) }
 
 // do sends a request and records its reply.
-func (c *client) do(step string, req kmsg.Request) kmsg.Response { return c.start(req).finish(step) }
+func (c *client) do(step string, req kmsg.Request) kmsg.Response {
+	return c.doAt(c.version(kmsg.Key(req.Key())), step, req)
+}
 
 // doAt is do at one version.
 func (c *client) doAt(version int16, step string, req kmsg.Request) kmsg.Response {
-	return c.send(req, version).finish(step)
+	sent, reply := c.ask(req, version)
+	return c.record(step, sent, reply)
+}
+
+// ask returns a request as it was sent, and its reply.
+func (c *client) ask(req kmsg.Request, version int16) (kmsg.Request, kmsg.Response) {
+	produce, _ := req.(*kmsg.ProduceRequest)
+	if c.broker.lags && (produce != nil && produce.TransactionID != nil || kmsg.Key(req.Key()) == kmsg.TxnOffsetCommit) {
+		c.broker.verifying.Lock()
+		defer c.broker.verifying.Unlock()
+	}
+	k := c.send(req, version)
+	return k.req, k.wait()
 }
 
 // doUntil repeats a request until its reply is final, and records only that reply.
 func (c *client) doUntil(step string, req kmsg.Request, final func(kmsg.Response) bool) kmsg.Response {
-	var k *call
+	var sent kmsg.Request
 	var reply kmsg.Response
 	c.await(step, func() bool {
-		k = c.start(req)
-		reply = k.wait()
+		sent, reply = c.ask(req, c.version(kmsg.Key(req.Key())))
 		return reply == nil || final(reply)
 	})
-	return c.record(step, k.req, reply)
+	return c.record(step, sent, reply)
 }
 
 // quietly sends a request at its newest version, for the script's own use. It is not compared.
@@ -196,7 +209,7 @@ func (c *client) quietly(req kmsg.Request) kmsg.Response {
 	if !ok {
 		c.stopf("%s is not advertised", key.Name())
 	}
-	reply := c.send(req, min(r.newest, req.MaxVersion())).wait()
+	_, reply := c.ask(req, min(r.newest, req.MaxVersion()))
 	if reply == nil {
 		c.stopf("%s: %w", key.Name(), errHungUp)
 	}

@@ -29,8 +29,12 @@ var intendedDifferences = []struct {
 	{"Durability comes from the storage, so any replication factor is accepted.", []pattern{
 		{kmsg.CreateTopics, "more replicas than nodes", "*.ErrorCode", "INVALID_REPLICATION_FACTOR", "NONE"},
 	}},
-	{"Offsets are in a hidden topic of another format, and the name of Kafka's is reserved.", []pattern{
-		{kmsg.Metadata, "the offsets topic", "*.ErrorCode", "NONE", "INVALID_TOPIC_EXCEPTION"},
+	{"The offsets topic always has 64 partitions.", []pattern{
+		{kmsg.Metadata, "the offsets topic", "*.Partitions[*]", absent, "{*}"},
+		{kmsg.DescribeTransactions, "*", "*.Topics[__consumer_offsets].Partitions", "[*]", "[*]"},
+	}},
+	{"A node's one log directory stands for the object store, whose capacity is not known.", []pattern{
+		{kmsg.DescribeLogDirs, "*", "*.Dir|*.TotalBytes|*.UsableBytes", "*", `"/picokafka"|-1`},
 	}},
 	{"A topic that Metadata creates is ready at once.", []pattern{
 		{kmsg.Metadata, "a topic that is created by asking", "*.ErrorCode", "UNKNOWN_TOPIC_OR_PARTITION", "NONE"},
@@ -48,10 +52,11 @@ var intendedDifferences = []struct {
 	{"Configs without an effect here are stored all the same, so that topics can be copied from any Kafka.", []pattern{
 		{kmsg.IncrementalAlterConfigs, "remote.storage.enable=true", "*.ErrorCode", "INVALID_CONFIG", "NONE"},
 	}},
-	{"A group that a request names twice is described once, which bounds the size of the reply.", []pattern{
+	{"A group or a transactional id that a request names twice is described once, which bounds the size of the reply.", []pattern{
 		{kmsg.DescribeGroups, "a group twice", "Groups[* #2]", "{*}", absent},
 		{kmsg.ConsumerGroupDescribe, "a group twice", "Groups[* #2]", "{*}", absent},
 		{kmsg.OffsetFetch, "a whole group twice", "Groups[* #2]", "{*}", absent},
+		{kmsg.DescribeTransactions, "several", "TransactionStates[* #2]", "{*}", absent},
 	}},
 	{"A regular expression is resolved within the join. Kafka does it afterwards, which takes one more epoch.", []pattern{
 		{kmsg.ConsumerGroupDescribe, "describe after an expression", "*Epoch", "3", "2"},
@@ -59,8 +64,16 @@ var intendedDifferences = []struct {
 	{"A reply to Fetch holds whole batches. Kafka cuts the last one at the limit, and clients drop that part.", []pattern{
 		{kmsg.Fetch, "*", "*.RecordBatches[fragment]", "* bytes", absent},
 	}},
-	{"A malformed batch is refused where Kafka repairs it.", []pattern{
+	{"An abort marker has a header, which clients pass over, with the first offset that it aborts.", []pattern{
+		{kmsg.Fetch, "*", "*.RecordBatches[*].MarkerHeaders", "[]", "[first]"},
+	}},
+	{"Logs never diverge, so the epoch of a follower's last batch is not looked at. Consumers send none.", []pattern{
+		{kmsg.Fetch, "after a batch of this epoch, past the end|after a batch of a future epoch", "*.ErrorCode", "NONE|OFFSET_OUT_OF_RANGE", "NONE|OFFSET_OUT_OF_RANGE"},
+	}},
+	{"A batch is checked up to its first faulty record, which is named. Kafka repairs some faults, and names all records that break a topic's rules.", []pattern{
 		{kmsg.Produce, "bytes after the batch|wrong offset deltas", "*.ErrorCode", "NONE", "INVALID_RECORD"},
+		{kmsg.Produce, "*fewer records than counted|a record cut short", "*.ErrorRecords", "null", "[{*}]"},
+		{kmsg.Produce, "records without keys", "*.ErrorRecords[1]", "{*}", absent},
 	}},
 
 	// Accidents of Kafka's that no client relies on.
@@ -69,6 +82,18 @@ var intendedDifferences = []struct {
 		{kmsg.Produce, "an unknown codec", "*.ErrorCode", "UNKNOWN_SERVER_ERROR", "UNSUPPORTED_COMPRESSION_TYPE"},
 		{kmsg.IncrementalAlterConfigs, "an unknown operation", "*.ErrorCode", "UNKNOWN_SERVER_ERROR", "INVALID_CONFIG"},
 		{kmsg.Fetch, "a negative limit|an unknown isolation level", "*ErrorCode", "UNKNOWN_SERVER_ERROR", "NONE"},
+		{kmsg.Metadata, "by id, too early", "Brokers|ClusterID|ControllerID", "null|-1", "*"},
+	}},
+	{"In a reply to Fetch, Kafka lists missing partitions last, remembers the name of a session's deleted topic, and lists aborted transactions past the records.", []pattern{
+		{kmsg.Fetch, "good and bad partitions|add missing partitions", "*.order", "*", "*"},
+		{kmsg.Fetch, "a deleted topic", "*.ErrorCode", "UNKNOWN_TOPIC_OR_PARTITION", "UNKNOWN_TOPIC_ID"},
+		{kmsg.Fetch, "*", "*.AbortedPastRecords", "[{*}]", "[]"},
+	}},
+	{"When records of an open transaction are deleted, Kafka leaves the last stable offset below the start.", []pattern{
+		{kmsg.Fetch, "read committed after that", "*.LastStableOffset", "8", "9"},
+	}},
+	{"Kafka lets a fenced producer abort its successor's transaction by asking for an epoch.", []pattern{
+		{kmsg.InitProducerID, "the zombie asks for an epoch during a transaction", "ErrorCode", "CONCURRENT_TRANSACTIONS", "INVALID_PRODUCER_EPOCH|PRODUCER_FENCED"},
 	}},
 	{"Kafka rebalances a stable group when a client leaves that had an id and never joined.", []pattern{
 		{kmsg.Heartbeat, "a is undisturbed", "ErrorCode", "REBALANCE_IN_PROGRESS", "NONE"},

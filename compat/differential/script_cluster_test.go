@@ -9,6 +9,7 @@ var clusterScripts = []script{
 	{"cluster", describeCluster},
 	{"coordinators", findCoordinators},
 	{"log-dirs", describeLogDirs},
+	{"config-resources", listConfigResources},
 	{"unused-features", unusedFeatures},
 }
 
@@ -57,6 +58,18 @@ func describeLogDirs(c *client) {
 	c.do("a missing topic", named(c.name("missing"), 0))
 	c.do("no topics", &kmsg.DescribeLogDirsRequest{Topics: []kmsg.DescribeLogDirsRequestTopic{}})
 	c.list("all topics", &kmsg.DescribeLogDirsRequest{})
+}
+
+func listConfigResources(c *client) {
+	c.createTopic("t", 1)
+	of := func(kind kmsg.ConfigResourceType) kmsg.Request {
+		return &kmsg.ListConfigResourcesRequest{ResourceTypes: []int8{int8(kind)}}
+	}
+	c.list("all", &kmsg.ListConfigResourcesRequest{})
+	c.list("topics", of(kmsg.ConfigResourceTypeTopic))
+	c.do("brokers", of(kmsg.ConfigResourceTypeBroker))
+	c.do("client metrics", of(kmsg.ConfigResourceTypeClientMetrics))
+	c.do("an unknown type", of(9))
 }
 
 // unusedFeatures asks about ACLs, quotas, passwords and reassignments, of which there are none.

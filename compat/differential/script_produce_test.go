@@ -68,7 +68,7 @@ func produceOldFormats(c *client) {
 	raw := message.AppendTo(nil)
 	binary.BigEndian.PutUint32(raw[batchLengthAt:], uint32(len(raw)-batchEpochAt))
 	c.do("a message of format 1", produceBytes(topic, 0, raw))
-	for version := c.versions[kmsg.Produce].oldest; version < firstBatchProduce; version++ {
+	for version := range int16(firstBatchProduce) {
 		c.doAt(version, "a version from before record batches", produceBytes(topic, 0, raw))
 	}
 	c.do("the end", listOffsets(partition{topic, 0, latest}))

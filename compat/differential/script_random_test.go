@@ -265,7 +265,12 @@ func randomTransactions(c *client, d dice) {
 		if d.oneIn(6) {
 			p = pick(d, past...)
 		}
-		past[len(past)-1] = p.like(func(p *transactor) { p.sequences = maps.Clone(p.sequences) })
+		past[len(past)-1] = p.like(func(p *transactor) {
+			// Once Kafka has refused an old sequence outside a transaction, it refuses the right one of that epoch too.
+			if p.implicit() {
+				p.sequences = maps.Clone(p.sequences)
+			}
+		})
 		return p
 	}
 	write := func() { someone().write(topic, d.Int32N(2), "v") }

@@ -23,6 +23,8 @@ var topicScripts = []script{
 func createAndRefuseTopics(c *client) {
 	topic, other := c.createTopic("t", 2, "retention.ms=86400000"), c.name("other")
 	c.do("it exists", createTopics(newTopic(topic, 1)))
+	c.do("it exists, and the config is bad", createTopics(newTopic(topic, 1, "retention.ms=soon")))
+	c.do("a bad config and a bad count", createTopics(newTopic(other, 0, "retention.ms=soon")))
 	c.do("no partitions", createTopics(newTopic(other, 0)))
 	c.do("negative partitions", createTopics(newTopic(other, -2)))
 	for _, name := range []string{"", ".", "..", c.name("a b"), c.name("ü"), c.name(strings.Repeat("x", 250))[:250]} {
@@ -89,8 +91,7 @@ func describeTopicsByID(c *client) {
 	a, b := c.createTopic("a", 1), c.createTopic("b", 1)
 	type item = kmsg.MetadataRequestTopic
 	ask := func(items ...item) kmsg.Request { return &kmsg.MetadataRequest{Topics: items} }
-	c.since(kmsg.Metadata, 10)
-	c.do("by id", ask(item{TopicID: c.topicID(a)}))
+	c.doAt(11, "by id, too early", ask(item{TopicID: c.topicID(a)}))
 	c.since(kmsg.Metadata, 12)
 	c.do("by id", ask(item{TopicID: c.topicID(a)}))
 	c.do("an unknown id", ask(item{TopicID: c.topicID(c.name("missing"))}))

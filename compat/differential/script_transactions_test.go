@@ -21,6 +21,7 @@ var transactionScripts = slices.Concat(
 		{"txn-init", initTransactionalIDs},
 		{"txn-add", addToTransactions},
 		{"txn-listing", listTransactions},
+		{"txn-markers", abortAsOperator},
 	})
 
 // The last versions before those of KIP-890's second part.
@@ -272,7 +273,7 @@ func fenceProducers(c *client) {
 
 // refuseLateRequests delivers requests of a transaction after its end.
 func refuseLateRequests(c *client) {
-	topic, p := c.createTopic("t", 3), c.transactor("p")
+	topic, p := c.createTopic("t", 4), c.transactor("p")
 	first := p.produceRequest(topic, 0, "a")
 	p.write(topic, 0, "a")
 	late := *p
@@ -288,9 +289,9 @@ func refuseLateRequests(c *client) {
 	c.do("a late commit during the next", late.endRequest(true))
 	p.describe()
 	p.abort()
-	p.like(func(p *transactor) { p.sequences = map[partition]int32{{topic, 1, 0}: 5} }).write(topic, 1, "in mid-sequence")
+	p.like(func(p *transactor) { p.sequences = map[partition]int32{{topic, 3, 0}: 5} }).write(topic, 3, "in mid-sequence")
 	p.describe()
-	for index := range int32(3) {
+	for index := range int32(4) {
 		c.inspect(topic, index)
 	}
 }
@@ -454,4 +455,27 @@ func listTransactions(c *client) {
 	list("by an empty pattern", func(r *request) { r.TransactionalIDPattern = new("") })
 	list("by a bad pattern", func(r *request) { r.TransactionalIDPattern = new("[") })
 	c.do("several", describeTransactions(open.name, c.name("missing"), "", idle.name, open.name))
+}
+
+// abortAsOperator does what `kafka-transactions abort` does.
+func abortAsOperator(c *client) {
+	c.useProtocol(false)
+	topic, p := c.createTopic("t", 1), c.transactor("p")
+	abort := func(topic string, index int32, epoch int16) kmsg.Request {
+		return &kmsg.WriteTxnMarkersRequest{Markers: []kmsg.WriteTxnMarkersRequestMarker{{
+			ProducerID: p.id, ProducerEpoch: epoch,
+			Topics: []kmsg.WriteTxnMarkersRequestMarkerTopic{{Topic: topic, Partitions: []int32{index}}},
+		}}}
+	}
+	p.init()
+	p.write(topic, 0, "a")
+	c.do("a missing partition", abort(topic, 1, p.epoch))
+	c.do("a missing topic", abort(c.name("missing"), 0, p.epoch))
+	c.do("an older epoch", abort(topic, 0, p.epoch-1))
+	c.do("the stable end", listCommitted(partition{topic, 0, latest}))
+	c.do("abort", abort(topic, 0, p.epoch))
+	c.since(kmsg.ListOffsets, 2)
+	c.doUntil("the stable end moves", listCommitted(partition{topic, 0, latest}), func(reply kmsg.Response) bool {
+		return reply.(*kmsg.ListOffsetsResponse).Topics[0].Partitions[0].Offset > 0
+	})
 }

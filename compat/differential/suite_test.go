@@ -192,7 +192,8 @@ func (s *suite) cover(step exchange) {
 // answer with an error, for each API where that is not the oldest.
 var failsFrom = map[kmsg.Key]int16{
 	kmsg.ApiVersions: 3, kmsg.FindCoordinator: 1, kmsg.DescribeCluster: 1, kmsg.DescribeGroups: 6, kmsg.OffsetFetch: 7, kmsg.ListTransactions: 2,
-	kmsg.ListGroups: math.MaxInt16, kmsg.DescribeLogDirs: math.MaxInt16, kmsg.ListPartitionReassignments: math.MaxInt16,
+	kmsg.ListConfigResources: 1,
+	kmsg.ListGroups:          math.MaxInt16, kmsg.DescribeLogDirs: math.MaxInt16, kmsg.ListPartitionReassignments: math.MaxInt16,
 }
 
 // neverSucceed need security.
