@@ -76,6 +76,7 @@ func NewStreamServer(b *broker.Broker, config Config) *Server {
 		s.add(mount{prefix, words}, routes)
 	}
 	s.add(mount{settingsPrefix, picoWords}, h.settingsRoutes())
+	s.routes.GET(openAPIPath, route(options{}, serveOpenAPI))
 	return s
 }
 
