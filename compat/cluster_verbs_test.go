@@ -97,9 +97,12 @@ func TestAdminVerbsShowMembersAndLag(t *testing.T) {
 	n := startNode(t, "--group-initial-rebalance-delay-ms=0")
 	topic := createTopic(t, n.KafkaAddr, 1)
 	produceOneByOne(t, n.KafkaAddr, topic, 3)
-	for _, kind := range []string{"classic"} {
+	for _, kind := range []string{"classic", "consumer"} {
 		group := kind + "/readers"
 		options := []kgo.Opt{kgo.ConsumerGroup(group), kgo.ConsumeTopics(topic), kgo.DisableAutoCommit(), kgo.ClientID("a\nb")}
+		if kind == "consumer" {
+			options = append(options, kgo.ServerSideBalancer())
+		}
 		client := newClient(t, n.KafkaAddr, options...)
 		check(t, client.CommitRecords(deadline(t), poll(t, client, 3)[0]))
 

@@ -11,8 +11,6 @@ import (
 	"strings"
 	"sync"
 
-	"github.com/twmb/franz-go/pkg/kmsg"
-
 	"github.com/picokafka/picokafka/broker"
 	"github.com/picokafka/picokafka/groups"
 )
@@ -24,12 +22,15 @@ const (
 	groupsTimeout = 3 * surveyTimeout
 	// groupsAtOnce are looked at side by side, so that they share their waits for the database.
 	groupsAtOnce = 16
+
+	consumerProtocolType = "consumer"
 )
 
 // groupView has a null lag, and says why, if the end of a partition is not known.
 type groupView struct {
 	Group             string `json:"group"`
 	State             string `json:"state"`
+	Type              string `json:"type"`
 	ProtocolType      string `json:"protocolType"`
 	Protocol          string `json:"protocol"`
 	CoordinatorNodeID int32  `json:"coordinatorNodeId"`
@@ -57,12 +58,42 @@ func (a *admin) atCoordinator(handle func(ctx context.Context, c call, group str
 	}))
 }
 
-func (a *admin) existingGroup(ctx context.Context, group string) (groups.Description, error) {
+// membership is what a group of either type says of itself.
+type membership struct {
+	kind                          groups.Type
+	state, protocolType, protocol string
+	members                       []memberView
+}
+
+func (a *admin) existingGroup(ctx context.Context, group string) (membership, error) {
 	d, err := a.groups.Describe(ctx, group)
-	if err == nil && d.State.String() == "Dead" {
+	if err != nil {
+		return membership{}, err
+	}
+	if d.State == groups.Dead {
+		return a.consumerGroup(ctx, group)
+	}
+	found := membership{kind: groups.ClassicType, state: d.State.String(), protocolType: d.ProtocolType, protocol: d.Protocol}
+	for _, m := range d.Members {
+		view := memberView{MemberID: m.ID, InstanceID: orNull(m.InstanceID), ClientID: m.ClientID, ClientHost: m.ClientHost}
+		if d.ProtocolType == consumerProtocolType && len(m.Assignment) > 0 {
+			view.Assignment = byTopic(groups.AssignedPartitions(m.Assignment))
+		}
+		found.members = append(found.members, view)
+	}
+	return found, nil
+}
+
+func (a *admin) consumerGroup(ctx context.Context, group string) (membership, error) {
+	d, err := a.groups.DescribeConsumers(ctx, group)
+	if errors.Is(err, groups.ErrNoGroup) {
 		err = fmt.Errorf("%w: %.300q", groups.ErrNoGroup, group)
 	}
-	return d, err
+	found := membership{kind: groups.ConsumerType, state: string(d.State), protocolType: consumerProtocolType, protocol: d.Assignor}
+	for _, m := range d.Members {
+		found.members = append(found.members, memberView{m.ID, orNull(m.InstanceID), m.ClientID, m.ClientHost, byTopic(m.Assigned)})
+	}
+	return found, err
 }
 
 func (a *admin) viewGroup(ctx context.Context, owners *survey, group string) (groupView, error) {
@@ -75,8 +106,8 @@ func (a *admin) viewGroup(ctx context.Context, owners *survey, group string) (gr
 		return groupView{}, err
 	}
 	view := groupView{
-		Group: group, State: d.State.String(), ProtocolType: d.ProtocolType, Protocol: d.Protocol,
-		CoordinatorNodeID: a.broker.NodeID(), MemberCount: len(d.Members), PartitionCount: len(committed), Lag: new(int64),
+		Group: group, State: d.state, Type: string(d.kind), ProtocolType: d.protocolType, Protocol: d.protocol,
+		CoordinatorNodeID: a.broker.NodeID(), MemberCount: len(d.members), PartitionCount: len(committed), Lag: new(int64),
 	}
 	for some := range slices.Chunk(committed, surveyPartitions) {
 		for _, offset := range a.viewOffsets(ctx, owners, some) {
@@ -234,7 +265,7 @@ type memberView struct {
 	InstanceID *string `json:"instanceId"`
 	ClientID   string  `json:"clientId"`
 	ClientHost string  `json:"clientHost"`
-	// Assignment is null while the group rebalances, or if it is not one of consumers.
+	// Assignment is null while a classic group rebalances, or if it is not one of consumers.
 	Assignment map[string][]int32 `json:"assignment"`
 }
 
@@ -247,24 +278,15 @@ func (a *admin) listMembers(ctx context.Context, c call, group string) error {
 	if err != nil {
 		return err
 	}
-	var members []memberView
-	for _, m := range d.Members {
-		if m.ID > c.query.Get("cursor") {
-			members = append(members, memberView{m.ID, orNull(m.InstanceID), m.ClientID, m.ClientHost, assignedPartitions(d.ProtocolType, m.Assignment)})
-		}
-	}
+	members := slices.DeleteFunc(d.members, func(m memberView) bool { return m.MemberID <= c.query.Get("cursor") })
 	slices.SortFunc(members, func(a, b memberView) int { return cmp.Compare(a.MemberID, b.MemberID) })
 	return c.JSON(http.StatusOK, pageOf(members, limit, func(m memberView) string { return m.MemberID }))
 }
 
-func assignedPartitions(protocolType string, encoded []byte) map[string][]int32 {
-	var assignment kmsg.ConsumerMemberAssignment
-	if protocolType != "consumer" || assignment.ReadFrom(encoded) != nil {
-		return nil
-	}
+func byTopic(shares []groups.TopicShare) map[string][]int32 {
 	partitions := map[string][]int32{}
-	for _, topic := range assignment.Topics {
-		partitions[topic.Topic] = append(partitions[topic.Topic], topic.Partitions...)
+	for _, share := range shares {
+		partitions[share.Topic] = append(partitions[share.Topic], share.Partitions...)
 	}
 	return partitions
 }
