@@ -25,7 +25,7 @@ const (
 // clusterFlags make flushes, merges and deletions meet the faults.
 var clusterFlags = []string{
 	fmt.Sprint("--heartbeat-interval-sec=", heartbeatInterval.Seconds()), fmt.Sprint("--node-timeout-sec=", nodeTimeout.Seconds()),
-	"--wal-upload-interval-ms=1000", "--upkeep-interval-sec=1", "--delete-grace-sec=2", "--group-initial-rebalance-delay-ms=0",
+	"--wal-upload-interval-ms=2000", "--upkeep-interval-sec=2", "--delete-grace-sec=2", "--group-initial-rebalance-delay-ms=0",
 	fmt.Sprint("--shutdown-timeout-sec=", patience.Seconds()), // One commit can take many seconds on a busy disk.
 }
 
@@ -83,7 +83,7 @@ func (c *trio) newPeer(t *testing.T, id int32) *peer {
 	t.Cleanup(p.toS3.Close)
 	storage := strings.Replace(c.storage, c.proxy.Endpoint(), p.toS3.Endpoint(), 1)
 	if c.wal == "" {
-		storage += "&batchInterval=50"
+		storage += "&batchInterval=100&maxInflightUploadCount=3" // More would only queue up in a MinIO that is short of CPU.
 	}
 	p.node = c.newNode(t, slices.Concat([]string{
 		fmt.Sprint("--node-id=", id), "--storage=" + storage,
@@ -127,7 +127,10 @@ func (c *trio) start(t *testing.T, peers ...*peer) {
 			p.earlierLogs += p.Stderr()
 		}
 		starting.Go(func() {
-			errs[i] = p.Start(ctx)
+			// A start gives up on a bucket that is slow to answer, and a supervisor would try again.
+			for errs[i] = p.Start(ctx); errs[i] != nil && strings.Contains(errs[i].Error(), "no answer within"); {
+				errs[i] = p.Start(ctx)
+			}
 			p.running = errs[i] == nil
 		})
 	}
@@ -144,7 +147,7 @@ func (c *trio) start(t *testing.T, peers ...*peer) {
 // await fails at once if a node has ended that should not have.
 func (c *trio) await(t *testing.T, what string, holds func() bool) {
 	t.Helper()
-	pollEvery(t, 50*time.Millisecond, what, func() bool {
+	pollEvery(t, 100*time.Millisecond, what, func() bool {
 		for _, p := range c.live() {
 			if !p.Running() {
 				t.Fatalf("node %d ended by itself, while waiting until %s", p.id, what)
@@ -209,7 +212,7 @@ func (c *trio) underTraffic(t *testing.T, steps ...step) {
 	w := c.startTraffic(t)
 	for _, s := range steps {
 		passed := t.Run(s.name, func(t *testing.T) {
-			t.Log("begins at", time.Now().Format(time.StampMilli))
+			t.Log("begins at", time.Now().Format(time.StampMilli)) // For reading the nodes' logs.
 			s.run(t, w)
 			w.advance(t)
 		})

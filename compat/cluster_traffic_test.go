@@ -27,7 +27,7 @@ const (
 	trafficPartitions = 6
 	trafficMembers    = 2
 	// trafficPace is the rest after a record for each partition. It leaves the CPUs to heartbeats.
-	trafficPace = 100 * time.Millisecond
+	trafficPace = 200 * time.Millisecond
 )
 
 // traffic is an idempotent producer, a consumer group and an HTTP tail on one topic, and

@@ -5,7 +5,6 @@ package compat
 import (
 	"context"
 	"testing"
-	"time"
 
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kgo"
@@ -25,7 +24,7 @@ func (w *traffic) watch(ctx context.Context, id int32, node *kgo.Broker) {
 		if resp, err := node.Request(ctx, w.offsetsRequest()); err == nil {
 			w.locked(func() { w.checkOffsets(id, before, resp.(*kmsg.OffsetFetchResponse).Groups[0]) })
 		}
-		rest(ctx, 200*time.Millisecond)
+		rest(ctx, 2*trafficPace)
 	}
 }
 
