@@ -155,17 +155,16 @@ func TestRecoveryReadsCheckpointsSideBySide(t *testing.T) {
 	inCluster(t, 2, func(s *site) {
 		must(s.t, s.Node(1).SetSlots(s.t.Context(), 1, 0))
 		s.AwaitBalance()
+		time.Sleep(7 * time.Millisecond) // Out of step with the flushes.
 		send := func(via, index, sequence int32) (duplicate bool) {
 			ack, err := s.partition(via, index).Append(s.t.Context(), sequenced(sequence))
 			must(s.t, err)
 			must(s.t, ack.Wait(s.t.Context()))
 			return ack.Duplicate
 		}
-		// Each move flushes, so each checkpoint is in an object of its own.
 		for index := range s.topic.Partitions() {
 			send(2, index, 0)
-			s.Move(s.topic, index, 1)
-			s.Move(s.topic, index, 2)
+			time.Sleep(7 * time.Second) // A flush leaves the checkpoint in an object of its own.
 		}
 		for index := range s.topic.Partitions() {
 			send(2, index, 1)
@@ -180,7 +179,9 @@ func TestRecoveryReadsCheckpointsSideBySide(t *testing.T) {
 				s.t.Errorf("partition %d has forgotten its producer", index)
 			}
 		}
-	}, slowReads, brokertest.WithConfig(func(cfg *broker.Config) { cfg.Limits.UpkeepInterval = time.Hour }))
+	}, slowReads, brokertest.WithConfig(func(cfg *broker.Config) {
+		cfg.Limits.FlushInterval, cfg.Limits.UpkeepInterval = 5*time.Second, time.Hour
+	}))
 }
 
 func TestNodeThatFaltersAsItJoinsStillGetsItsShare(t *testing.T) {

@@ -18,6 +18,7 @@ func TestProduceWaitsOnceForTheProducersOfPartitionsThatMoved(t *testing.T) {
 	const partitions, roundTrip = 4, time.Second
 	slowReads := brokertest.WithConfig(func(cfg *broker.Config) {
 		cfg.Limits.UpkeepInterval = time.Hour // A merge would put the checkpoints together.
+		cfg.Limits.FlushInterval = time.Second
 		cfg.Bucket = storetest.Wrap(cfg.Bucket, func(_ context.Context, op storetest.Op, key string) storetest.Fault {
 			if op == storetest.ReadAt && strings.HasPrefix(key, "data/") {
 				time.Sleep(roundTrip)
@@ -40,7 +41,8 @@ func TestProduceWaitsOnceForTheProducersOfPartitionsThatMoved(t *testing.T) {
 			req.Topics[0].Partitions[0].Partition = index
 			first.send(req)
 			first.wantProducedAt(0)
-			cluster.Move(topic, index, 2) // Its flush leaves the checkpoint in an object of its own.
+			time.Sleep(2 * time.Second) // A flush leaves the checkpoint in an object of its own.
+			cluster.Move(topic, index, 2)
 			next = append(next, sequenced(1))
 		}
 

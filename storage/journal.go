@@ -55,6 +55,7 @@ type journal struct {
 	unacked     []*frame // In order.
 	taken       int      // How many of unacked have gone to writers.
 	lastPartial time.Time
+	rushUntil   time.Time
 	progressed  time.Time // When a frame was last acknowledged, or the writers last left idleness.
 	durable     uint64    // Frames below it are acknowledged.
 	filling     *group    // Takes frames.
@@ -247,6 +248,14 @@ func (j *journal) hurry() {
 	}
 }
 
+// rush shortens the batch interval for a moment.
+func (j *journal) rush() {
+	j.mu.Lock()
+	defer j.mu.Unlock()
+	j.rushUntil = time.Now().Add(rushLasts)
+	signal(j.writable)
+}
+
 // takeFrame returns the next frame to write. If there is none yet, wait is
 // how long until the open frame is due, or zero if no frame is open.
 func (j *journal) takeFrame() (f *frame, wait time.Duration) {
@@ -256,8 +265,11 @@ func (j *journal) takeFrame() (f *frame, wait time.Duration) {
 		return nil, 0
 	}
 	if f = j.unacked[j.taken]; f == j.open {
-		now := time.Now()
-		if wait = j.lastPartial.Add(j.tuning.BatchInterval).Sub(now); wait > 0 {
+		now, interval := time.Now(), j.tuning.BatchInterval
+		if now.Before(j.rushUntil) {
+			interval /= rushFactor
+		}
+		if wait = j.lastPartial.Add(interval).Sub(now); wait > 0 {
 			return nil, wait
 		}
 		j.lastPartial = now

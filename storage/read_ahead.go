@@ -31,8 +31,14 @@ func (e *Engine) PrefetchProducers(id catalog.StreamID) {
 		}
 	}
 	view := e.meta.Catalog()
-	if stored, err := e.owned(view, id); err == nil && stored.Checkpoint.Object != 0 {
-		e.blocks.ReadAhead(id, []blockcache.Key{cacheKey(view, blockcache.Key{Object: stored.Checkpoint.Object, Span: stored.Checkpoint.Span})})
+	if stored, err := e.owned(view, id); err == nil {
+		e.prefetchCheckpoint(view, id, stored.Checkpoint)
+	}
+}
+
+func (e *Engine) prefetchCheckpoint(view *catalog.Catalog, id catalog.StreamID, at catalog.Checkpoint) {
+	if at.Object != 0 {
+		e.blocks.ReadAhead(id, []blockcache.Key{cacheKey(view, blockcache.Key{Object: at.Object, Span: at.Span})})
 	}
 }
 

@@ -25,6 +25,7 @@ func (e *Engine) startChores() (stop func()) {
 	var loops sync.WaitGroup
 	loops.Go(func() { e.follow(ctx) })
 	loops.Go(func() { e.runHandOvers(ctx) })
+	loops.Go(func() { e.easeMoves(ctx) })
 	loops.Go(func() {
 		e.runChores(ctx, chore{"marking progress", e.updateMark},
 			e.shared("retention", e.expire), e.shared("deletion", e.deleteDeadObjects), e.shared("orphan sweep", sweeper.sweep))
