@@ -180,8 +180,12 @@ func (g *gauge) flushes(ctx context.Context, s *sheet, sizes []int, suffix strin
 	}
 	defer w.client.Close()
 	for _, streams := range sizes {
+		// Waiting for a row instead would take one of upkeep's for the flush.
 		flush := func(ctx context.Context, _ int) error {
-			return g.untilApplied(ctx, 1, func() error { return w.fill(ctx, w.all()[:streams], smallRecordBytes, 0) })
+			if err := w.fill(ctx, w.all()[:streams], smallRecordBytes, 0); err != nil {
+				return err
+			}
+			return pause(ctx, 2*costFlushMs*time.Millisecond)
 		}
 		if err := flush(ctx, 0); err != nil {
 			return err
@@ -231,9 +235,9 @@ func (r *rig) postgresCosts(ctx context.Context, s *sheet) error {
 		return err
 	}
 	// Upkeep runs three times for each flush, as with the defaults.
-	busyUpkeep := []string{fmt.Sprint("--upkeep-interval-sec=", costFlushMs/3000.0), fmt.Sprint("--delete-grace-sec=", costFlushMs/500.0)}
+	busyUpkeep := []string{fmt.Sprint("--upkeep-interval-sec=", 2*costFlushMs/3000.0), fmt.Sprint("--delete-grace-sec=", 2*costFlushMs/500.0)}
 	err = r.withGauge(ctx, 1, busyUpkeep, func(g *gauge) error {
-		g.span *= 3
+		g.span *= 4
 		return g.flushes(ctx, s, []int{max(r.streams/10, 1)}, ", with its share of merges and deletions")
 	})
 	if err != nil {
