@@ -149,7 +149,15 @@ func transfer(ctx context.Context, session *kgo.GroupTransactSession, order *kgo
 		entries = entries[:1]
 	}
 	for _, entry := range entries {
-		if err := session.ProduceSync(ctx, entry).FirstErr(); err != nil {
+		// Not ProduceSync, which outlasts ctx to learn the fate of a batch that was sent.
+		stored := make(chan error, 1)
+		session.Produce(ctx, entry, func(_ *kgo.Record, err error) { stored <- err })
+		select {
+		case err = <-stored:
+		case <-ctx.Done():
+			err = ctx.Err()
+		}
+		if err != nil {
 			return err
 		}
 	}
