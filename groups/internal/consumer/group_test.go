@@ -71,6 +71,17 @@ func TestEpochs(t *testing.T) {
 	w.refuse(delayed, consumer.ErrFencedEpoch)
 }
 
+func TestUnsubscribingNeedNotWaitForARelease(t *testing.T) {
+	w, x := newWorld(t), newClient("x", "a")
+	w.beat(x, newClient("y", "a"))
+	stillReading := *x
+	w.beat(x)
+	stillReading.Topics = []string{"b"}
+	if result, err := w.send(stillReading); err != nil || result.Assigned == nil || len(result.Assigned) > 0 {
+		t.Fatalf("got %+v, %v", result, err)
+	}
+}
+
 func TestDeadlines(t *testing.T) {
 	w, x, y := newWorld(t), newClient("x", "a"), newClient("y", "a")
 	w.beat(x, y)

@@ -87,11 +87,16 @@ func (g *Group) ConsumerHeartbeat(call Call, req Request, pattern *Pattern) (Res
 	if err != nil {
 		return Result{}, err
 	}
-	if m, err = g.enrol(call, m, req.applyTo(successor(m, req.MemberID)), pattern); err != nil {
+	next := req.applyTo(successor(m, req.MemberID))
+	resubscribed := m != nil && !m.sameSubscription(&next)
+	if m, err = g.enrol(call, m, next, pattern); err != nil {
 		return Result{}, err
 	}
 	g.retarget(call)
 	changed := g.reconcile(call.Now, m, req.Owned)
+	if resubscribed && len(m.Revoking) > 0 {
+		changed = g.revokeUnsubscribed(call.Topics, m) || changed
+	}
 	if len(m.Revoking) == 0 {
 		m.owesBy = time.Time{} // It may have been a classic member.
 	}

@@ -53,7 +53,7 @@ func (g *Group) reconcile(now time.Time, m *member, owned Owned) bool {
 		g.expect(now, m)
 		return true
 	}
-	if m.Epoch != g.header.TargetEpoch {
+	if m.Epoch != g.header.TargetEpoch || m.PreviousEpoch != m.Epoch {
 		m.PreviousEpoch, m.Epoch = m.Epoch, g.header.TargetEpoch
 		g.markChanged(m.ID)
 	}
@@ -64,6 +64,28 @@ func (g *Group) reconcile(now time.Time, m *member, owned Owned) bool {
 	kept = append(kept, gained...)
 	sortHeld(kept)
 	g.setHeld(m, kept, nil)
+	return true
+}
+
+// revokeUnsubscribed takes the topics that m no longer wants from a member that
+// reconcile must leave alone until it has released others. It reports whether there were any.
+func (g *Group) revokeUnsubscribed(topics Topics, m *member) bool {
+	pattern := g.roster.patterns[m.Pattern]
+	var kept, lost []Held
+	for _, h := range m.Assigned {
+		topic, exists := topics.ByID(h.TopicID)
+		if _, named := slices.BinarySearch(m.Topics, topic.Name); exists && (named || pattern != nil && pattern.whole.MatchString(topic.Name)) {
+			kept = append(kept, h)
+		} else {
+			lost = append(lost, h)
+		}
+	}
+	if len(lost) == 0 {
+		return false
+	}
+	lost = append(lost, m.Revoking...)
+	sortHeld(lost)
+	g.setHeld(m, kept, lost)
 	return true
 }
 
