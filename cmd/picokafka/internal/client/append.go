@@ -68,7 +68,7 @@ func (w *Writer) Append(ctx context.Context, values [][]byte) (Ack, error) {
 		r.body = values[0]
 	}
 	got, err := w.send(ctx, r)
-	if w.seq > 0 && Refused(err, http.StatusBadRequest) {
+	if w.seq > 0 && w.mayBeForgotten(err) {
 		// A node forgets a producer that has been idle for long. Nothing is in doubt, so a new one can go on.
 		w.id, w.seq = newProducerID(), 0
 		got, err = w.send(ctx, r)
@@ -84,6 +84,14 @@ func (w *Writer) Append(ctx context.Context, values [][]byte) (Ack, error) {
 		w.seq++
 	}
 	return ack, nil
+}
+
+// mayBeForgotten knows how each protocol answers a producer that it has not seen start. pico's 400 has other causes too.
+func (w *Writer) mayBeForgotten(err error) bool {
+	if refusal, _ := errors.AsType[*Refusal](err); Refused(err, http.StatusConflict) {
+		return refusal.header.Get("Producer-Expected-Seq") == "0"
+	}
+	return Refused(err, http.StatusBadRequest)
 }
 
 func (w *Writer) send(ctx context.Context, r *request) (*reply, error) {

@@ -65,6 +65,7 @@ func New(config Config) (*Client, error) {
 	}
 	transport := http.DefaultTransport.(*http.Transport).Clone()
 	transport.MaxIdleConns, transport.MaxIdleConnsPerHost = maxIdleConnections, maxIdleConnections
+	transport.ExpectContinueTimeout = consentTimeout
 	transport.Protocols = new(http.Protocols)
 	transport.Protocols.SetHTTP1(!c.HTTP2)
 	transport.Protocols.SetHTTP2(c.HTTP2)
@@ -104,6 +105,13 @@ func (c *Client) Stream(name string, partition *int32) (*Stream, error) {
 		return nil, errors.New("--partition must not be negative")
 	}
 	return &Stream{Client: c, Name: name, partition: partition}, nil
+}
+
+// Partition returns one of the stream's.
+func (s *Stream) Partition(index int32) *Stream {
+	one := &Stream{Client: s.Client, Name: s.Name, partition: &index}
+	one.owner.Store(s.owner.Load())
+	return one
 }
 
 // request is for the protocol's own prefix, which a node serves whatever its --protocol.

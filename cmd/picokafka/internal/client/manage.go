@@ -9,6 +9,7 @@ import (
 	"mime"
 	"net/http"
 	"net/url"
+	"slices"
 	"strconv"
 	"strings"
 	"sync/atomic"
@@ -118,10 +119,14 @@ func (s *Stream) Trim(ctx context.Context, seq uint64) (start string, err error)
 func (s *Stream) Delete(ctx context.Context) (deleted bool, err error) {
 	r := s.request(http.MethodDelete)
 	r.once = true // The name may be another stream's by then.
-	if _, err = s.send(ctx, r); Refused(err, http.StatusNotFound) || Refused(err, http.StatusGone) {
-		return false, nil
+	if _, err = s.send(ctx, r); !Refused(err, http.StatusNotFound) && !Refused(err, http.StatusGone) {
+		return err == nil, err
 	}
-	return err == nil, err
+	// Any other server has a 404 too, but one in JSON or HTML.
+	if refusal, _ := errors.AsType[*Refusal](err); !slices.Contains([]string{"", "text/plain"}, MediaType(refusal.header.Get("Content-Type"))) {
+		return false, errNotANode
+	}
+	return false, nil
 }
 
 // Alter changes the settings that are named, and returns all of them as JSON. With none it only asks.
@@ -185,6 +190,9 @@ func (c *Client) listPage(ctx context.Context, query url.Values) (entries []Entr
 		return nil, false, err
 	}
 	got, err := c.send(ctx, &request{method: http.MethodGet, path: "/_pico/", query: query, header: http.Header{}, owner: new(atomic.Pointer[string])})
+	if Refused(err, http.StatusNotFound) {
+		return nil, false, errNotANode
+	}
 	if err != nil {
 		return nil, false, err
 	}

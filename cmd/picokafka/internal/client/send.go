@@ -22,7 +22,8 @@ const (
 	attemptTimeout        = 35 * time.Second
 	slowestBytesPerSecond = 64 << 10
 	// From askFirstBytes on, a body waits for the node's consent. One that is refused or redirected is then not sent.
-	askFirstBytes = 1 << 20
+	askFirstBytes  = 1 << 20
+	consentTimeout = 15 * time.Second
 
 	// maxReplyBytes holds the largest record as JSON.
 	maxReplyBytes = 1 << 31
@@ -32,7 +33,7 @@ const (
 )
 
 // ErrUnknownOutcome marks a write that failed after it may have taken effect.
-var ErrUnknownOutcome = errors.New("it may or may not have been stored")
+var ErrUnknownOutcome = errors.New("it may or may not have taken effect")
 
 // Refusal is an answer other than success.
 type Refusal struct {

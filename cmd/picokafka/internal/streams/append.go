@@ -68,6 +68,9 @@ func (v appendVerb) append(ctx context.Context, s session, contentType string, i
 			return fmt.Errorf("%w; %s", err, a.whatIsStored())
 		}
 	}
+	if a.lastLine == 0 {
+		s.notes.printf("the input holds no records")
+	}
 	return nil
 }
 
@@ -96,19 +99,19 @@ func (a *appender) store(ctx context.Context, batch []lines.Line) error {
 	}
 	first, last := batch[0].Number, batch[len(batch)-1].Number
 	ack, err := a.writer.Append(ctx, values)
-	switch {
+	switch tooLarge := client.Refused(err, http.StatusRequestEntityTooLarge); {
 	case err == nil:
 		a.lastLine = last
 		a.progress.stored(len(batch), ack)
 		return nil
-	case len(batch) == 1:
-		return fmt.Errorf("line %d, of %d bytes: %w", first, len(values[0]), err)
-	case client.Refused(err, http.StatusRequestEntityTooLarge) || client.Refused(err, http.StatusBadRequest):
+	case len(batch) > 1 && (tooLarge || client.Refused(err, http.StatusBadRequest)):
 		if err := a.store(ctx, batch[:len(batch)/2]); err != nil {
 			return err
 		}
 		return a.store(ctx, batch[len(batch)/2:])
-	case errors.Is(err, client.ErrUnknownOutcome):
+	case tooLarge:
+		return fmt.Errorf("line %d, of %d bytes: %w", first, len(values[0]), err)
+	case len(batch) > 1 && errors.Is(err, client.ErrUnknownOutcome):
 		return fmt.Errorf("the batch of lines %d to %d: %w", first, last, err)
 	default:
 		return fmt.Errorf("line %d: %w", first, err)

@@ -8,6 +8,7 @@
 package streams
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"net/http"
@@ -81,14 +82,12 @@ func (a partitionArgs) withOnePartition(ctx context.Context, console report.Cons
 		if err != nil {
 			return err
 		}
-		if a.Partition == nil && info.Partitions == "1" {
+		if a.Partition == nil {
+			if info.Next == "" {
+				return fmt.Errorf("%s has %s partitions: choose one with --partition, counted from 0", s.Name, cmp.Or(info.Partitions, "several"))
+			}
 			// If the stream gains partitions meanwhile, requests and their retries must still reach this one.
-			s.Stream, err = s.Client.Stream(s.Name, new(int32(0)))
-		} else if a.Partition == nil && info.Partitions != "" {
-			err = fmt.Errorf("%s has %s partitions: choose one with --partition, counted from 0", s.Name, info.Partitions)
-		}
-		if err != nil {
-			return err
+			s.Stream = s.Partition(0)
 		}
 		return work(s, info)
 	})
