@@ -4,7 +4,7 @@ GOLANGCI_LINT_VERSION := v2.15.0
 GOLANGCI_LINT := .tools/golangci-lint-$(GOLANGCI_LINT_VERSION)/golangci-lint
 TEST_FULL := go test -race -tags realtools -timeout 20m
 
-.PHONY: build run cluster test test-full lint bench
+.PHONY: build run cluster chat test test-full lint bench
 
 build:
 	CGO_ENABLED=0 go build -o bin/picokafka ./cmd/picokafka
@@ -17,6 +17,11 @@ run: build
 cluster: build
 	CGO_ENABLED=0 go build -o bin/cluster ./compat/launch/cmd/cluster
 	exec bin/cluster bin/picokafka $(ARGS)
+
+# The chat-rooms example on a throwaway node, until Ctrl-C.
+chat: build
+	CGO_ENABLED=0 go build -o bin/chat ./docs/examples/chat
+	exec bin/chat -start bin/picokafka $(ARGS)
 
 # Building first keeps the tests that build the broker from each compiling it on a cold cache.
 test: build
