@@ -35,6 +35,7 @@ type options struct {
 	s3Delay       time.Duration
 	sample, watch time.Duration
 	streams       int
+	readers       int
 }
 
 func main() {
@@ -65,6 +66,7 @@ func parseOptions(args []string) (options, error) {
 	flags.DurationVar(&opts.sample, "sample", 15*time.Second, "how long each latency is sampled")
 	flags.DurationVar(&opts.watch, "watch", 2*time.Minute, "how long the requests and soak suites last")
 	flags.IntVar(&opts.streams, "streams", goalStreams, "how many streams the trickle is spread over, and the partitions of the cluster and metadata suites")
+	flags.IntVar(&opts.readers, "readers", goalReaders, "how many SSE readers are held; delivery is timed to a tenth of them")
 	if err := flags.Parse(args); err != nil {
 		return opts, err
 	}
@@ -75,6 +77,8 @@ func parseOptions(args []string) (options, error) {
 		return opts, fmt.Errorf("unexpected argument %q", flags.Arg(0))
 	case opts.size == 0 || opts.s3Size == 0 || opts.rounds < 1 || opts.streams < 1:
 		return opts, errors.New("-size, -s3-size, -rounds and -streams must be positive")
+	case opts.readers < deliveryShare:
+		return opts, fmt.Errorf("-readers must be at least %d", deliveryShare)
 	case opts.sample < time.Second || opts.watch < time.Second:
 		return opts, errors.New("-sample and -watch must be at least 1s")
 	}
@@ -103,6 +107,11 @@ func run(ctx context.Context, opts options, out io.Writer) error {
 	}
 	if slices.Contains(opts.suites, suiteTxn) {
 		if err := runTxn(ctx, opts, work, out); err != nil {
+			return err
+		}
+	}
+	if slices.Contains(opts.suites, suiteSSE) {
+		if err := runSSE(ctx, opts, work, out); err != nil {
 			return err
 		}
 	}

@@ -30,7 +30,7 @@ var s3Suites = []s3Suite{
 }
 
 func suiteNames() []string {
-	names := []string{suiteLocal, suiteTxn}
+	names := []string{suiteLocal, suiteTxn, suiteSSE}
 	for _, suite := range s3Suites {
 		names = append(names, suite.name)
 	}

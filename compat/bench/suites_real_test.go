@@ -28,6 +28,12 @@ func TestASmallRunOfTheClusterSuites(t *testing.T) {
 		`idle node, among 9 +[1-9]\d* +[1-9]`, `a flush of 10 streams +-?\d+ +[1-9]`, `moving a stream.* [12]\.\d\n`, `64 at a time +[1-9]`)
 }
 
+func TestASmallRunOfTheSSESuite(t *testing.T) {
+	t.Parallel()
+	expectRows(t, []string{"-suites=sse", "-readers=100"},
+		`each of 100 readers, pico +\d.* not measured`, `each of 100 readers, ds +\d`, `to 10 readers, p99: @durable-streams/server, fdatasync +\d`, `p99: picokafka, ds +\d.* not measured`)
+}
+
 // expectRows runs the benchmark at a small size, and looks for each pattern in what it prints.
 func expectRows(t *testing.T, flags []string, rows ...string) {
 	t.Helper()
@@ -37,7 +43,7 @@ func expectRows(t *testing.T, flags []string, rows ...string) {
 	}
 	var out strings.Builder
 	err = run(t.Context(), opts, &out)
-	if missing := errors.Is(err, launch.ErrNoMinIO) || errors.Is(err, exec.ErrNotFound); missing && os.Getenv("CI") != "true" {
+	if missing := errors.Is(err, launch.ErrNoMinIO) || errors.Is(err, launch.ErrNoWebTools) || errors.Is(err, exec.ErrNotFound); missing && os.Getenv("CI") != "true" {
 		t.Skip(err)
 	}
 	if err != nil {

@@ -38,6 +38,7 @@ type Process struct {
 // Usage is what a process has consumed since it started.
 type Usage struct {
 	CPU          time.Duration // User and system time of all its threads.
+	RSSBytes     int64
 	PeakRSSBytes int64
 }
 

@@ -36,12 +36,15 @@ func usageOf(pid int) (Usage, error) {
 	if err != nil {
 		return Usage{}, err
 	}
-	_, peak, _ := strings.Cut(string(status), "VmHWM:")
-	var peakKiB int64
-	if _, err := fmt.Sscan(peak, &peakKiB); err != nil {
-		return Usage{}, fmt.Errorf("peak RSS of process %d: %w", pid, err)
+	usage := Usage{CPU: cpu}
+	for field, size := range map[string]*int64{"VmRSS:": &usage.RSSBytes, "VmHWM:": &usage.PeakRSSBytes} {
+		_, kib, _ := strings.Cut(string(status), field)
+		if _, err := fmt.Sscan(kib, size); err != nil {
+			return Usage{}, fmt.Errorf("%s of process %d: %w", field, pid, err)
+		}
+		*size <<= 10
 	}
-	return Usage{CPU: cpu, PeakRSSBytes: peakKiB << 10}, nil
+	return usage, nil
 }
 
 // familyCPU adds up a process, its children, and the children that it has waited for.
