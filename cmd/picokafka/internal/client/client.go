@@ -98,7 +98,7 @@ func (c *Client) Stream(name string, partition *int32) (*Stream, error) {
 	name = "/" + strings.TrimPrefix(name, "/")
 	for segment := range strings.SplitSeq(name[1:], "/") {
 		if segment == "" || segment == "." || segment == ".." { // A proxy would make another stream's name of it.
-			return nil, fmt.Errorf("%q is not a stream's name: no part between slashes may be empty, . or ..", name) //nolint:revive,staticcheck // The dots are no full stop.
+			return nil, fmt.Errorf("%q is not a stream's name: the parts between its slashes cannot be ., .. or empty", name)
 		}
 	}
 	if partition != nil && *partition < 0 {
