@@ -22,6 +22,8 @@ var firstSeed = flag.Uint64("mixture-seed", 1, "the first seed of the test that 
 const (
 	jsonType  = "application/json"
 	bytesType = "application/octet-stream"
+
+	forksOfEach = 8
 )
 
 // mixture is a stream that all three protocols write at random, and a model of what it holds.
@@ -51,12 +53,30 @@ func TestEachProtocolReadsWhatTheOthersWrite(t *testing.T) {
 			for _, from := range []int64{0, m.random.Int64N(last), m.random.Int64N(last), last} {
 				m.expectFrom(from)
 			}
+			for i := range forksOfEach {
+				m.fork(i).expectFrom(0)
+			}
 		})
 	}
 }
 
 func (m *mixture) call(method, prefix, query, body string, headers ...string) reply {
 	return call(m.T, method, m.node.url(prefix+"/"+m.topic+query), body, headers...)
+}
+
+// fork branches off anywhere: in a gap, a compressed batch or a transaction. Every other fork gets records of its own.
+func (m *mixture) fork(number int) *mixture {
+	first, last := m.committed[0].Offset, m.committed[len(m.committed)-1].Offset
+	at := first + 1 + m.random.Int64N(last-first)
+	f := *m
+	f.topic, f.committed = fmt.Sprint(m.topic, "-fork-", number), m.between(0, at)
+	m.Log(f.topic, "branches off at", at)
+	f.call(http.MethodPut, "/_ds", "", "", "Stream-Forked-From: /"+m.topic, "Stream-Fork-Offset: "+dsOffset(at)).expect(m.T, http.StatusCreated)
+	if number%2 == 1 {
+		f.writeDS()
+	}
+	f.call(http.MethodPost, "/_ds", "", "", "Stream-Closed: true").expect(m.T, http.StatusNoContent)
+	return &f
 }
 
 // writeAndCompact leaves gaps. Durable Streams has no keys, so it cannot write meanwhile.
