@@ -93,8 +93,8 @@ func (m *mixture) writeAndCompact() {
 }
 
 // writeRounds uses every way to write at least twice, in a random order.
-func (m *mixture) writeRounds(more ...func()) {
-	writers := append(more, m.writePicoJSON, m.writePicoBinary,
+func (m *mixture) writeRounds(writers ...func()) {
+	writers = append(writers, m.writePicoJSON, m.writePicoBinary,
 		func() { m.writeTransaction(kgo.TryCommit) }, func() { m.writeTransaction(kgo.TryAbort) })
 	for _, codec := range codecs {
 		writers = append(writers, func() {

@@ -155,7 +155,7 @@ func (a *admin) trim(c call) error {
 		return badRequest("before is required: the first offset to keep, 0 or more")
 	}
 	return a.router.serve(c, body, func() error {
-		_, partition, err := a.ownPartition(c)
+		partition, err := a.ownPartition(c)
 		if err != nil {
 			return err
 		}

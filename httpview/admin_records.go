@@ -17,11 +17,12 @@ import (
 // recordPageBytes ends a page of records before its limit does.
 const recordPageBytes = 1 << 20
 
-func (a *admin) ownPartition(c call) (ref partitionRef, partition broker.Partition, err error) {
-	if ref, err = a.partitionInPath(c); err == nil {
-		partition, err = a.router.own(ref.topic, ref.index)
+func (a *admin) ownPartition(c call) (broker.Partition, error) {
+	ref, err := a.partitionInPath(c)
+	if err != nil {
+		return broker.Partition{}, err
 	}
-	return ref, partition, err
+	return a.router.own(ref.topic, ref.index)
 }
 
 func (a *admin) listRecords(c call) error {
@@ -35,7 +36,7 @@ func (a *admin) listRecords(c call) error {
 			return err
 		}
 	}
-	_, partition, err := a.ownPartition(c)
+	partition, err := a.ownPartition(c)
 	if err != nil {
 		return err
 	}
@@ -67,7 +68,7 @@ func (a *admin) record(c call) error {
 	if err != nil {
 		return err
 	}
-	_, partition, err := a.ownPartition(c)
+	partition, err := a.ownPartition(c)
 	if err != nil {
 		return err
 	}

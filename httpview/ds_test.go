@@ -115,3 +115,23 @@ func TestAForkIsMadeByItsParentsOwner(t *testing.T) {
 		n.do("GET /f", "").want(200).wantBody("onetwo")
 	})
 }
+
+func TestStreamStateFollowsAMove(t *testing.T) {
+	c := startCluster(t, 2, Config{Forward: true, Protocol: DurableStreams}).serveAll()
+	n := c.streams(1)
+	n.do("PUT /a", "one", asText, "Stream-TTL: 3600").want(201)
+	n.do("PUT /f", "", "Stream-Forked-From: /a").want(201)
+	n.do("POST /f", "two", producer("", "p", 1, 0, asText, "Stream-Seq: m")...).want(200)
+	n.do("POST /a", "", "Stream-Closed: true").want(204)
+	for _, owner := range []int32{2, 1, 2} {
+		for _, path := range []string{"/a", "/f"} {
+			c.Move(must(n.broker.TopicByPath(t.Context(), path)), 0, owner)
+		}
+		n.do("POST /a", "x", asText).want(409, "Stream-Closed: true")
+		n.do("POST /f", "two", producer("", "p", 1, 0, asText)...).want(204)
+		n.do("POST /f", "x", producer("", "p", 0, 0, asText)...).want(403)
+		n.do("POST /f", "x", asText, "Stream-Seq: m").want(409)
+		n.do("HEAD /f", "").want(200, "Stream-TTL: 3600")
+		n.do("GET /f", "").want(200).wantBody("onetwo")
+	}
+}

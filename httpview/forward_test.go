@@ -105,7 +105,7 @@ func TestASilentOwnerIsGivenUp(t *testing.T) {
 }
 
 func TestForwardedAppendsDoNotWaitForTheOwnersOwnClients(t *testing.T) {
-	inFakeCluster(t, Config{MaxRequestBytes: appendBudgetBytes}, func(t *testing.T, p pair) {
+	inFakeCluster(t, Config{MaxRequestBytes: appendBudgetBytes}, func(_ *testing.T, p pair) {
 		stalled := must(p.owner.dial())
 		defer stalled.Close()
 		fmt.Fprintf(stalled, "POST /a HTTP/1.1\r\nHost: x\r\nContent-Length: %d\r\n\r\n", appendBudgetBytes)

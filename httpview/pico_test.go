@@ -59,7 +59,7 @@ func TestProducersAreDeduplicatedAndFenced(t *testing.T) {
 }
 
 func TestAProducersAppendsArePipelinedOverHTTP2(t *testing.T) {
-	inFakeTime(t, setup{http2: true}, func(t *testing.T, n *node) {
+	inFakeTime(t, setup{http2: true}, func(_ *testing.T, n *node) {
 		const appends = 50
 		n.fill("/a")
 		var replies [appends]<-chan reply
