@@ -168,9 +168,6 @@ func (b *builder) record(n *node, s *hamba.RecordSchema) {
 func (b *builder) enum(n *node, s *hamba.EnumSchema) {
 	n.symbols, n.size, n.index = s.Symbols(), len(s.Symbols()), map[string]int{}
 	for i, symbol := range n.symbols {
-		if _, again := n.index[symbol]; again {
-			b.fail(n.source, "%s has the symbol %s twice", n, fault.Quote(symbol))
-		}
 		n.index[symbol] = i
 	}
 	if fallback := n.source.GetText("default"); fallback != "" && !slices.Contains(n.symbols, fallback) {

@@ -24,6 +24,8 @@ const (
 	baseSteps    = 20_000
 	stepsPerByte = 32
 	maxSteps     = 1_000_000
+	// cheapPerStep is how many comparisons or lookups count as a step.
+	cheapPerStep = 16
 )
 
 var (
@@ -48,8 +50,8 @@ func (s *Schema) newChecker() (*checker, error) {
 		next := pending[len(pending)-1]
 		if pending = pending[:len(pending)-1]; !seen[next] {
 			seen[next] = true
-			c.meter(next)
 			pending = appendSubschemas(pending, next)
+			c.meter(next)
 		}
 	}
 	return c, nil
@@ -58,9 +60,15 @@ func (s *Schema) newChecker() (*checker, error) {
 // meter counts through the format check, the one hook that runs before a subschema's children.
 func (c *checker) meter(s *library.Schema) {
 	declared := s.Format
-	cost := 1 + (len(s.AllOf)+len(s.AnyOf)+len(s.OneOf))/2
+	cost := 1 + (len(s.AllOf)+len(s.AnyOf)+len(s.OneOf))/2 + (len(s.Required)+len(s.Dependencies)+len(s.DependentRequired))/cheapPerStep
+	if s.Enum != nil && len(s.Enum.Values) > cheapPerStep {
+		// The library would search a long enum before the hook could refuse to.
+		cost += len(s.Enum.Values) / cheapPerStep
+		s.AllOf = append(s.AllOf, &library.Schema{DraftVersion: s.DraftVersion, Location: s.Location, Enum: s.Enum})
+		s.Enum = nil
+	}
 	s.Format = &library.Format{Validate: func(v any) error {
-		if c.stepsLeft -= cost + length(v)/2; c.stepsLeft < 0 {
+		if c.stepsLeft -= cost + length(v)*(1+len(s.PatternProperties))/2; c.stepsLeft < 0 {
 			return errOutOfSteps
 		}
 		if declared == nil {

@@ -12,17 +12,16 @@ import (
 )
 
 // Compare applies the rules of Confluent's registry: the reader may loosen
-// what the writer says, and not tighten it. As there, format, if, contains,
-// propertyNames and the unevaluated keywords play no part.
+// what the writer says, and not tighten it. The keywords format, if, contains
+// and propertyNames play no part.
 func Compare(reader, writer *Schema) fault.Problems {
 	var roots []shape
 	for _, s := range []*Schema{reader, writer} {
-		checker, err := s.take()
+		root, _, err := s.link()
 		if err != nil {
 			return fault.Problem("a schema does not compile: %v", err)
 		}
-		roots = append(roots, shapeOf(checker.root))
-		s.checkers.Put(checker) // A comparison reads only what no check changes.
+		roots = append(roots, shapeOf(root))
 	}
 	var c comparison
 	return c.Result(c.shapes(roots[0], roots[1]))
@@ -69,30 +68,25 @@ func mismatch(reader, writer shape) fault.Problems {
 	return fault.Problem("the reader takes %s where the writer has %s", reader.form, writer.form)
 }
 
-func (c *comparison) combinations(reader, writer shape) fault.Problems {
-	readers, writers := []shape{reader}, []shape{writer}
-	if reader.isSum() || reader.isProduct() {
-		readers = reader.members()
-	}
-	if writer.isSum() || writer.isProduct() {
-		writers = writer.members()
-	}
-	switch {
-	case reader.isProduct() && len(readers) > 1 && writer.isSum() && len(writers) > 1:
-		return mismatch(reader, writer)
-	case reader.form == oneOf && writer.isSum() && writer.form != oneOf && len(writers) > 1:
-		return fault.Problem("the reader's oneOf refuses a value that fits two branches, and the writer's %s does not", writer.form)
-	case writer.isProduct() && !reader.isSum(), reader.isProduct() && !writer.isSum():
-		// Each of the reader's demands must follow from one of the writer's.
-		return c.cover(readers, writers, c.shapes)
-	case writer.isProduct():
-		if len(c.cover([]shape{reader}, writers, c.shapes)) == 0 {
-			return nil
+func (c *comparison) combinations(reader, writer shape) (problems fault.Problems) {
+	if reader.isProduct() {
+		for _, demand := range reader.members() {
+			problems = problems.And(c.shapes(demand, writer))
 		}
-		writers = []shape{writer}
+		return problems
 	}
-	// Each of the writer's choices needs one of the reader's.
-	return c.cover(writers, readers, func(writer, reader shape) fault.Problems { return c.shapes(reader, writer) })
+	if writer.isProduct() {
+		// It is enough that one of the writer's promises meets the reader.
+		problems = c.cover([]shape{reader}, writer.members(), c.shapes)
+		if len(problems) == 0 || !reader.isSum() {
+			return problems
+		}
+	}
+	written := writer.choices()
+	if reader.form == oneOf && writer.form != oneOf && len(written) > 1 {
+		return fault.Problem("the reader's oneOf refuses a value that fits two branches, and the writer's %s does not", writer.form)
+	}
+	return c.cover(written, reader.choices(), func(writer, reader shape) fault.Problems { return c.shapes(reader, writer) })
 }
 
 // cover gives each of needs a match of its own among offers. For one that has
@@ -117,8 +111,11 @@ func (c *comparison) cover(needs, offers []shape, compare func(need, offer shape
 		if match(need, map[int]bool{}) {
 			continue
 		}
-		nearest := fault.Problem("one side's %s has no counterpart that the reader can use", need.form)
+		nearest := fault.Problem("no branch on the other side matches %s", need.form)
 		for _, offer := range offers {
+			if !c.Step() {
+				return nil
+			}
 			if missed := compare(need, offer); len(missed) > 0 && (offer.form == need.form || len(offers) == 1) {
 				nearest = missed
 				break
@@ -137,7 +134,7 @@ func (c *comparison) objects(reader, writer shape) (problems fault.Problems) {
 			problems = problems.And(c.property(reader, writer, name).InField(name))
 		}
 	}
-	if found := c.shapes(shapeOf(reader.AdditionalProperties), shapeOf(writer.AdditionalProperties)); len(found) > 0 {
+	if found := c.shapes(reader.otherProperties(), writer.otherProperties()); len(found) > 0 {
 		problems = problems.And(fault.Problem("the reader's additionalProperties allows less than the writer's: %v", &found[0]))
 	}
 	return problems.And(c.dependencies(reader, writer)).
@@ -194,6 +191,8 @@ func (c *comparison) arrays(reader, writer shape) (problems fault.Problems) {
 		problems = problems.And(fault.Problem("only the reader has uniqueItems"))
 	}
 	return problems.And(c.shapes(readRest, writtenRest).InItems()).
+		And(tightened("maxContains", ratio(reader.MaxContains), ratio(writer.MaxContains), upper)).
+		And(tightened("minContains", ratio(reader.MinContains), ratio(writer.MinContains), lower)).
 		And(tightened("maxItems", ratio(reader.MaxItems), ratio(writer.MaxItems), upper)).
 		And(tightened("minItems", ratio(reader.MinItems), ratio(writer.MinItems), lower))
 }

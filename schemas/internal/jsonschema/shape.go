@@ -3,7 +3,6 @@ package jsonschema
 import (
 	"cmp"
 	"maps"
-	"slices"
 
 	library "github.com/santhosh-tekuri/jsonschema/v6"
 )
@@ -79,8 +78,9 @@ func ownForms(s *library.Schema) (forms []form) {
 	} else {
 		// Without a type, keywords imply one.
 		add("object", s.Properties != nil || s.Required != nil || s.AdditionalProperties != nil || s.PatternProperties != nil ||
-			s.Dependencies != nil || s.DependentRequired != nil || s.DependentSchemas != nil || cmp.Or(s.MinProperties, s.MaxProperties) != nil)
-		add("array", s.Items != nil || s.Items2020 != nil || s.PrefixItems != nil || s.UniqueItems || cmp.Or(s.MinItems, s.MaxItems) != nil)
+			s.UnevaluatedProperties != nil || s.Dependencies != nil || s.DependentRequired != nil || s.DependentSchemas != nil || cmp.Or(s.MinProperties, s.MaxProperties) != nil)
+		add("array", s.Items != nil || s.PrefixItems != nil || s.UniqueItems ||
+			cmp.Or(s.Items2020, s.UnevaluatedItems, s.Contains) != nil || cmp.Or(s.MinItems, s.MaxItems) != nil)
 		add("string", s.Pattern != nil || cmp.Or(s.MinLength, s.MaxLength) != nil)
 		add("number", cmp.Or(s.Minimum, s.Maximum, s.ExclusiveMinimum, s.ExclusiveMaximum, s.MultipleOf) != nil)
 	}
@@ -121,7 +121,15 @@ func (s shape) members() (members []shape) {
 			members = append(members, shapeOf(member))
 		}
 	}
-	return slices.Compact(members)
+	return members
+}
+
+// choices returns the members of a sum, and any other shape alone.
+func (s shape) choices() []shape {
+	if s.isSum() {
+		return s.members()
+	}
+	return []shape{s}
 }
 
 func (s shape) values() []any {
@@ -134,12 +142,12 @@ func (s shape) values() []any {
 // tuple returns the schemas of an array's first items, and of the rest.
 func (s shape) tuple() (first []*library.Schema, rest shape) {
 	if first, ok := s.Items.([]*library.Schema); ok {
-		return first, shapeOf(s.AdditionalItems)
+		return first, shapeOr(s.AdditionalItems, s.UnevaluatedItems)
 	}
 	if s.Items != nil {
 		return nil, shapeOf(s.Items)
 	}
-	return s.PrefixItems, shapeOf(s.Items2020)
+	return s.PrefixItems, shapeOf(cmp.Or(s.Items2020, s.UnevaluatedItems))
 }
 
 // property returns the schema that applies to an object's property.
@@ -156,7 +164,18 @@ func (s shape) property(name string) shape {
 	if first != nil {
 		return shapeOf(s.PatternProperties[first])
 	}
-	return shapeOf(s.AdditionalProperties)
+	return s.otherProperties()
+}
+
+func (s shape) otherProperties() shape {
+	return shapeOr(s.AdditionalProperties, s.UnevaluatedProperties)
+}
+
+func shapeOr(additional any, unevaluated *library.Schema) shape {
+	if additional != nil {
+		return shapeOf(additional)
+	}
+	return shapeOf(unevaluated)
 }
 
 // dependencies returns what the presence of each property demands, in any draft's keywords.

@@ -1,6 +1,7 @@
 package protobuf
 
 import (
+	"slices"
 	"strings"
 
 	"google.golang.org/protobuf/encoding/protowire"
@@ -13,7 +14,11 @@ import (
 // number and messages by name; enums and names of fields may change freely.
 func Compare(reader, writer *Schema) fault.Problems {
 	var c comparison
-	return c.Result(c.declared(reader.file.Messages(), writer.file.Messages()))
+	var problems fault.Problems
+	if read, written := reader.file.Package(), writer.file.Package(); read != written {
+		problems = fault.Problem("the reader's package is %q and the writer's is %q", read, written)
+	}
+	return c.Result(problems.And(c.declared(reader.file.Messages(), writer.file.Messages())))
 }
 
 type comparison struct {
@@ -34,7 +39,7 @@ func (c *comparison) declared(reader, writer protoreflect.MessageDescriptors) (p
 	return problems
 }
 
-// localName leaves out the package, which may change.
+// localName leaves out the package, which may change in an imported file.
 func localName(d protoreflect.Descriptor) string {
 	return strings.TrimPrefix(string(d.FullName()), string(d.ParentFile().Package())+".")
 }
@@ -94,8 +99,8 @@ func (c *comparison) fields(at, reader, writer protoreflect.FieldDescriptor) fau
 		return problemAt(at, "the reader's %s cannot read the writer's %s at number %d", describe(reader), describe(writer), at.Number())
 	case reader.Message() != nil:
 		return c.messages(reader.Message(), writer.Message())
-	case wireType(reader.Kind()) != protowire.BytesType && reader.IsList() != writer.IsList() && labelled(reader) && labelled(writer):
-		return problemAt(at, "it is repeated on one side only, and repeated numbers may be packed")
+	case wireType(reader.Kind()) != protowire.BytesType && reader.Cardinality() != writer.Cardinality() && labelled(reader) && labelled(writer):
+		return problemAt(at, "it is %s for the reader and %s for the writer", reader.Cardinality(), writer.Cardinality())
 	}
 	return nil
 }
@@ -116,27 +121,36 @@ func describe(f protoreflect.FieldDescriptor) string {
 	return f.Kind().String()
 }
 
+// compareOneof refuses a oneof that joins what the writer can set together, or that lost a member.
 func compareOneof(reader protoreflect.OneofDescriptor, writer protoreflect.MessageDescriptor) (problems fault.Problems) {
-	var moved, stayed int
+	// The origins of its members are the writer's oneofs and plain fields.
+	var origins []protoreflect.Descriptor
 	for read := range each(reader.Fields()) {
-		written := writer.Fields().ByNumber(read.Number())
-		switch {
-		case written == nil:
-		case written.ContainingOneof() == nil || written.ContainingOneof().IsSynthetic():
-			moved++
-		default:
-			stayed++
+		if written := writer.Fields().ByNumber(read.Number()); written != nil && inOneof(written) {
+			origins = append(origins, written.ContainingOneof())
+		} else if written != nil {
+			origins = append(origins, written)
 		}
 	}
-	if moved > 0 && moved+stayed > 1 {
-		problems = problemAt(reader, "the reader's oneof joins fields that the writer can set together")
+	if origins = slices.Compact(origins); len(origins) > 1 {
+		return problemAt(reader, "the reader's oneof joins fields that the writer can set together")
 	}
-	if same := writer.Oneofs().ByName(reader.Name()); same != nil {
-		for written := range each(same.Fields()) {
-			if reader.Fields().ByNumber(written.Number()) == nil {
-				problems = problems.And(problemAt(written, "it is in the writer's oneof %s and not in the reader's", reader.Name()))
-			}
+	before := writer.Oneofs().ByName(reader.Name())
+	if before == nil && len(origins) == 1 {
+		before, _ = origins[0].(protoreflect.OneofDescriptor) // It was renamed.
+	}
+	if before == nil {
+		return nil
+	}
+	for written := range each(before.Fields()) {
+		if reader.Parent().(protoreflect.MessageDescriptor).Fields().ByNumber(written.Number()) == nil {
+			problems = problems.And(problemAt(written, "it is in the writer's oneof %s, and the reader does not have it", before.Name()))
 		}
 	}
 	return problems
+}
+
+// inOneof does not count the oneof that stands behind proto3's optional.
+func inOneof(f protoreflect.FieldDescriptor) bool {
+	return f.ContainingOneof() != nil && !f.ContainingOneof().IsSynthetic()
 }
