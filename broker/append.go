@@ -42,7 +42,7 @@ func (p Partition) validate(ctx context.Context, raw []byte) (batch.Batch, stora
 			rules.MinTime = math.MinInt64
 		}
 	}
-	b, err := batch.Validate(raw, rules)
+	b, err := p.check(ctx, raw, rules)
 	return b, options, err
 }
 
@@ -61,7 +61,7 @@ func (p Partition) appendBuilt(ctx context.Context, records []batch.Record, enqu
 	}
 	buf := p.broker.builds.Get(min(batch.BuiltSize(records), p.maxBatchBytes()))
 	defer buf.Release()
-	b, err := p.build(buf.B, records)
+	b, err := p.build(ctx, buf.B, records)
 	if err != nil {
 		return storage.Ack{}, err
 	}
@@ -72,7 +72,7 @@ func (p Partition) appendBuilt(ctx context.Context, records []batch.Record, enqu
 }
 
 // build returns a checked batch of the records, in dst if that has room.
-func (p Partition) build(dst []byte, records []batch.Record) (batch.Batch, error) {
+func (p Partition) build(ctx context.Context, dst []byte, records []batch.Record) (batch.Batch, error) {
 	if len(records) == 0 {
 		return nil, errNoRecords
 	}
@@ -83,7 +83,7 @@ func (p Partition) build(dst []byte, records []batch.Record) (batch.Batch, error
 	if p.topic == nil {
 		return b, nil
 	}
-	return batch.Validate(b, p.rules())
+	return p.check(ctx, b, p.rules())
 }
 
 func (p Partition) maxBatchBytes() int {

@@ -23,6 +23,7 @@ import (
 	"time"
 
 	"github.com/picokafka/picokafka/broker/internal/liveness"
+	"github.com/picokafka/picokafka/broker/registry"
 	"github.com/picokafka/picokafka/broker/state"
 	"github.com/picokafka/picokafka/storage"
 	"github.com/picokafka/picokafka/storage/buffer"
@@ -60,6 +61,8 @@ type Config struct {
 	WAL    wal.Store
 	Limits storage.Limits
 	Logger *slog.Logger
+	// SchemaBucket, if set, holds a copy of each schema file, and its files are imported.
+	SchemaBucket objstore.Store
 	// HeartbeatInterval and NodeTimeout default to 1 s and 4 s. They matter on a metalog.SharedDB.
 	HeartbeatInterval, NodeTimeout time.Duration
 	// Clock is the node's own, which a shared database's overrules. It defaults to time.Now.
@@ -71,6 +74,7 @@ type Broker struct {
 	settings Settings
 	logger   *slog.Logger
 	meta     *metadata
+	registry *registry.Registry
 	engine   *storage.Engine
 	builds   *buffer.Pool
 	done     chan struct{}
@@ -100,6 +104,7 @@ func Open(ctx context.Context, cfg Config) (*Broker, error) {
 		settings: cfg.Settings, logger: cfg.Logger, builds: buffer.NewPool(idleBuildBytes), done: make(chan struct{}),
 		meta: &metadata{log: log, machine: machine, session: catalog.SessionID{Node: cfg.Node.ID, Epoch: epoch}},
 	}
+	b.registry = registry.New(b.meta, cfg.SchemaBucket, cfg.Logger)
 	shared, _ := cfg.DB.(metalog.SharedDB)
 	b.meta.pulse = liveness.New(liveness.Config{
 		DB: shared, Self: b.meta.session, Catalog: b.meta.Catalog, Clock: cfg.Clock, Logger: cfg.Logger,
@@ -109,7 +114,7 @@ func Open(ctx context.Context, cfg Config) (*Broker, error) {
 		b.meta.pulse.Stop()
 		return nil, cmp.Or(log.Close(), err)
 	}
-	b.stopMaintenance, b.stopChores = b.startMaintenance(ctx), startLoops(ctx, b.runMarkers, b.runTxnExpiry, b.runExpiry)
+	b.stopMaintenance, b.stopChores = b.startMaintenance(ctx), startLoops(ctx, b.runMarkers, b.runTxnExpiry, b.runExpiry, b.runSchemaImports)
 	go func() {
 		defer close(b.done)
 		select {

@@ -39,6 +39,12 @@ func (spec StreamSpec) inherit() (StreamSpec, error) {
 	case !sameMediaType(spec.ContentType, parent.ContentType):
 		return spec, fmt.Errorf("%w: a fork has the content type of its parent, %q", ErrTopicExists, parent.ContentType)
 	}
+	// Under another binding, the records that it inherits would not have been checked.
+	bound := parent.Config.Binding()
+	if spec.Binding.Subject != "" && spec.Binding.Subject != bound.Subject || spec.Binding.Validate && !bound.Validate {
+		return spec, fmt.Errorf("%w: a fork has the schema and validation of its parent", ErrInvalidFork)
+	}
+	spec.Binding = bound
 	if spec.Expiry.Kind == NoExpiry {
 		spec.Expiry = parent.Expiry()
 	}

@@ -28,6 +28,8 @@ type StreamSpec struct {
 	// RetentionMs and RetentionBytes are unlimited if zero.
 	RetentionMs, RetentionBytes int64
 	Expiry                      Expiry
+	// Binding is that of a fork's parent, if it is empty.
+	Binding topicconfig.Binding
 	// Closed is not compared with a stream that exists, since only its owner knows.
 	Closed bool
 	// Records are the first of a stream of one partition, and there as soon as it is.
@@ -81,7 +83,7 @@ func (spec StreamSpec) command() (cmd state.CreateTopic, err error) {
 }
 
 func (spec StreamSpec) config() (*topicconfig.Config, error) {
-	if spec.RetentionMs == 0 && spec.RetentionBytes == 0 {
+	if spec.RetentionMs == 0 && spec.RetentionBytes == 0 && spec.Binding == (topicconfig.Binding{}) {
 		return streamConfig, nil
 	}
 	overrides := maps.Clone(streamConfig.Overrides())
@@ -89,6 +91,9 @@ func (spec StreamSpec) config() (*topicconfig.Config, error) {
 		if limit != 0 {
 			overrides[name] = strconv.FormatInt(limit, 10)
 		}
+	}
+	if spec.Binding != (topicconfig.Binding{}) {
+		overrides[topicconfig.Schema], overrides[topicconfig.SchemaValidate] = spec.Binding.Subject, strconv.FormatBool(spec.Binding.Validate)
 	}
 	return topicconfig.Parse(overrides)
 }
@@ -102,6 +107,8 @@ func compareSettings(cmd state.CreateTopic, t *Topic) error {
 		return fmt.Errorf("%w with %d partitions", ErrTopicExists, t.Partitions())
 	case !cmd.NameIfFree && cmd.Topic.Name != t.Name:
 		return fmt.Errorf("%w with the Kafka name %q", ErrTopicExists, t.Name)
+	case cmd.Topic.Config.Binding() != t.Config.Binding():
+		return fmt.Errorf("%w with the schema %q and validation %t", ErrTopicExists, t.Config.Binding().Subject, t.Config.Binding().Validate)
 	case cmd.Expiry != t.Expiry():
 		return fmt.Errorf("%w with another TTL or time of expiry", ErrTopicExists)
 	case wanted.RetentionMs != has.RetentionMs || wanted.RetentionBytes != has.RetentionBytes:
@@ -119,11 +126,14 @@ func (b *Broker) sow(ctx context.Context, cmd state.CreateTopic, spec StreamSpec
 			return nil, err
 		}
 	}
+	if spec.Records, err = b.Transcode(ctx, &cmd.Topic, spec.Records, false); err != nil {
+		return nil, err
+	}
 	for _, records := range [][]batch.Record{prefix, spec.Records} {
 		if len(records) == 0 {
 			continue
 		}
-		first, err := Partition{broker: b, topic: &cmd.Topic}.build(nil, records)
+		first, err := Partition{broker: b, topic: &cmd.Topic}.build(ctx, nil, records)
 		if err != nil {
 			return nil, err
 		}

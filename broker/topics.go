@@ -69,7 +69,7 @@ func (b *Broker) checkCreate(ctx context.Context, cmd state.CreateTopic) error {
 	if err := b.precheck(ctx, cmd.Check); err != nil {
 		return err
 	}
-	return b.checkPartitions(0, cmd.Partitions)
+	return cmp.Or(b.checkPartitions(0, cmd.Partitions), b.checkBinding(ctx, nil, cmd.Topic.Config))
 }
 
 // precheck spares the log a command that it would reject.
@@ -129,6 +129,9 @@ func (b *Broker) AlterTopic(ctx context.Context, t *Topic, change func(*topiccon
 			return err
 		}
 		config, err := topicconfig.Parse(overrides)
+		if err == nil {
+			err = b.checkBinding(ctx, t.Config, config)
+		}
 		if err != nil || validateOnly {
 			return err
 		}

@@ -51,7 +51,7 @@ func (p Partition) Write(ctx context.Context, w Write) (storage.Ack, error) {
 	case len(w.Records) > 0:
 		buf := p.broker.builds.Get(min(batch.BuiltSize(w.Records), p.maxBatchBytes()))
 		defer buf.Release()
-		b, options.Fault = p.build(buf.B, w.Records)
+		b, options.Fault = p.build(ctx, buf.B, w.Records)
 	case !w.Close:
 		options.Fault = errNoRecords
 	}

@@ -28,6 +28,7 @@ const (
 	kindSetName
 	kindRenew
 	kindExpire
+	kindEditSubject
 )
 
 // maxSharedConfigs bounds the table through which topics share equal configs.
@@ -109,6 +110,8 @@ func (m *Machine) decodeCommand(d *codec.Decoder) Command {
 		return decodeRenew(d)
 	case kindExpire:
 		return Expire{ID: decodeID(d)}
+	case kindEditSubject:
+		return decodeEditSubject(d)
 	case kindTxn:
 		return decodeTxnCommand(d)
 	default:

@@ -22,6 +22,7 @@ const (
 	itemTxn
 	itemTombstone
 	itemRenames
+	itemRegistry
 )
 
 const pageBytes = 256 << 10
@@ -79,6 +80,7 @@ func (v *View) save(w io.Writer) error {
 	for _, t := range v.Txns() {
 		t.encode(pages.item(itemTxn))
 	}
+	v.registry.save(pages)
 	pages.flush()
 	return pages.err
 }
@@ -130,6 +132,8 @@ func (m *Machine) loadItem(d *codec.Decoder) {
 		v.put(&t)
 	case itemTombstone:
 		v.lineage.keep(decodeTombstone(d))
+	case itemRegistry:
+		v.registry.load(d)
 	case itemTxn:
 		v.txns.put(decodeTxn(d))
 	default:

@@ -1,5 +1,5 @@
 // Package state is the cluster's metadata as a pure value: the engine's
-// catalog, and the topics, nodes and transactions on top of it.
+// catalog, and the topics, nodes, transactions and schemas on top of it.
 //
 // Invariants:
 //   - Applying a command does no I/O, reads no clock and draws no random number,
@@ -71,6 +71,7 @@ type View struct {
 	mortal       *btree.BTreeG[*Topic] // Those with a deadline.
 	lineage      lineage
 	txns         txnTable
+	registry     *Registry
 }
 
 func newView() *View {
@@ -78,6 +79,8 @@ func newView() *View {
 		return btree.NewBTreeGOptions(less, btree.Options{NoLocks: true})
 	}
 	return &View{
+		registry: newRegistry(),
+
 		Catalog: catalog.New(),
 		txns:    newTxnTable(),
 		mortal:  index(byDeadline),
@@ -99,7 +102,7 @@ func (v *View) clone() *View {
 	return &View{
 		Catalog: v.Catalog.Clone(), nodes: maps.Clone(v.nodes), imbalance: v.imbalance, renames: v.renames, groupStreams: v.groupStreams,
 		byID: v.byID.Copy(), byPath: v.byPath.Copy(), byName: v.byName.Copy(), listing: v.listing.Copy(), txns: v.txns.clone(),
-		mortal: v.mortal.Copy(), lineage: v.lineage.clone(),
+		mortal: v.mortal.Copy(), lineage: v.lineage.clone(), registry: v.registry,
 	}
 }
 

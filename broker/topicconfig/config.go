@@ -35,6 +35,7 @@ type Config struct {
 	timestampAfterMaxMs  int64
 	cleanup              Cleanup
 	logAppendTime        bool
+	binding              Binding
 }
 
 type override struct{ name, value string }
@@ -57,7 +58,7 @@ func Parse(overrides map[string]string) (*Config, error) {
 	if least, most := c.integer(minCompactionLagMs), c.integer(maxCompactionLagMs); least > most {
 		return nil, fmt.Errorf("%w: %s (%d) is above %s (%d)", ErrInvalid, minCompactionLagMs, least, maxCompactionLagMs, most)
 	}
-	return c, nil
+	return c, c.binding.check()
 }
 
 // check returns value in its plain spelling. Errors quote only the start of
@@ -101,6 +102,7 @@ func build(overrides []override) *Config {
 	c.timestampAfterMaxMs = c.integer(timestampAfterMaxMs)
 	c.cleanup = c.parseCleanup()
 	c.logAppendTime = c.text(timestampType) == "LogAppendTime"
+	c.binding = Binding{c.text(Schema), c.text(SchemaValidate) == "true"}
 	return c
 }
 
@@ -174,8 +176,9 @@ type Entry struct {
 
 // Describe lists every config, sorted by name.
 func (c *Config) Describe() []Entry {
-	entries := make([]Entry, len(definitions))
-	for i, d := range definitions {
+	described := c.described()
+	entries := make([]Entry, len(described))
+	for i, d := range described {
 		entries[i] = Entry{Name: d.name, Default: d.fallback, Type: d.rule.kind, BrokerSynonym: d.synonym, Doc: d.doc}
 		entries[i].Value, entries[i].Overridden = c.orDefaults().value(d)
 	}

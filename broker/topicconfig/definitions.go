@@ -21,7 +21,7 @@ func lookup(name string) (definition, bool) {
 		return strings.Compare(d.name, name)
 	})
 	if !found {
-		return definition{}, false
+		return lookupOwn(name)
 	}
 	return definitions[i], true
 }

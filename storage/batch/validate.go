@@ -15,6 +15,8 @@ type Rules struct {
 	// CheckValue, if set, judges each value that is not null. It must not block
 	// or keep the value.
 	CheckValue func([]byte) error
+	// CheckRecord, if set, takes its place, and also sees keys and null values.
+	CheckRecord func(key, value []byte) error
 }
 
 var errNullKey = fmt.Errorf("%w: a compacted topic needs a key on every record", ErrInvalid)
@@ -130,6 +132,10 @@ func (rules *Rules) check(r *encodedRecord, index int, time int64) error {
 		return errNullKey
 	case (time < rules.MinTime || time > rules.MaxTime) && time != absent:
 		return fmt.Errorf("%w: %d is outside [%d, %d]", ErrTimestamp, time, rules.MinTime, rules.MaxTime)
+	case rules.CheckRecord != nil:
+		if err := rules.CheckRecord(r.key, r.value); err != nil {
+			return fmt.Errorf("%w: %w", ErrInvalid, err)
+		}
 	case rules.CheckValue != nil && r.value != nil:
 		if err := rules.CheckValue(r.value); err != nil {
 			return fmt.Errorf("%w: %w", ErrInvalid, err)
