@@ -186,7 +186,9 @@ func (b *recordsBody) addTo(w broker.Write, t *broker.Topic) (broker.Write, erro
 		return w, badRequest("the body is empty, so there is nothing to append")
 	}
 	if b.records == nil && b.fault == nil {
-		b.records, b.fault = b.decode(data, t.ContentType)
+		if b.records, b.fault = b.decode(data, t.ContentType); b.fault == nil {
+			b.records, b.fault = b.transcode(t)
+		}
 	}
 	if !w.Close || !errors.Is(b.fault, pico.ErrNoRecords) {
 		w.Records, w.Fault = b.records, b.fault

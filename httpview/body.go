@@ -10,6 +10,7 @@ import (
 	"os"
 	"time"
 
+	"github.com/picokafka/picokafka/broker"
 	"github.com/picokafka/picokafka/httpview/internal/pico"
 )
 
@@ -20,6 +21,7 @@ const peekBytes = 64 << 10
 
 // intake is the limit and the memory for one kind of request body.
 type intake struct {
+	broker   *broker.Broker // Set if the bodies are records, which it may transcode.
 	maxBytes int
 	flag     string // What sets maxBytes, if anything does.
 	// peerMemory is for what other nodes forward. With one budget, two nodes could

@@ -28,7 +28,7 @@ const (
 var (
 	dsWords = &words{
 		next: "Stream-Next-Offset", upToDate: "Stream-Up-To-Date", closed: "Stream-Closed", cursor: "Stream-Cursor",
-		ttl: "Stream-TTL", expiresAt: "Stream-Expires-At",
+		ttl: "Stream-TTL", expiresAt: "Stream-Expires-At", schema: "Stream-Schema", schemaValidate: "Stream-Schema-Validate",
 		writerID: "Producer-Id", writerEpoch: "Producer-Epoch", writerSeq: "Producer-Seq",
 		expectedSeq: "Producer-Expected-Seq", receivedSeq: "Producer-Received-Seq",
 		seqName: "offset", formatSeq: ds.Offset,
@@ -36,11 +36,13 @@ var (
 	}
 	dsReplyHeaders = append(dsWords.replyHeaders(), headerSSEEncoding)
 
-	dsCreateOptions = options{headers: []string{dsWords.ttl, dsWords.expiresAt, dsWords.closed, headerForkedFrom, headerForkOffset, headerForkSubOffset}}
+	dsCreateOptions = options{headers: []string{
+		dsWords.ttl, dsWords.expiresAt, dsWords.closed, dsWords.schema, dsWords.schemaValidate, headerForkedFrom, headerForkOffset, headerForkSubOffset,
+	}}
 	dsAppendOptions = options{params: []string{"partition"}, headers: []string{
 		headerStreamSeq, dsWords.closed, dsWords.writerID, dsWords.writerEpoch, dsWords.writerSeq,
 	}}
-	dsReadOptions = options{params: []string{"partition", "offset", "live", "cursor"}}
+	dsReadOptions = options{params: []string{"partition", "offset", "live", "cursor", "decode"}}
 )
 
 func (h *streams) dsRoutes() []streamRoute {

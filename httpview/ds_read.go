@@ -31,7 +31,8 @@ func (h *streams) dsRead(c call) error {
 	if req.partitionRef, err = h.onePartition(c); err != nil {
 		return err
 	}
-	events := dsEvents{asArray: isJSON(req.topic.ContentType), asText: ds.IsText(mediaType(req.topic.ContentType))}
+	req.decoding.onlyJSON = req.decoding.asked
+	events := dsEvents{asArray: req.decoding.asked || isJSON(req.topic.ContentType), asText: req.decoding.asked || ds.IsText(mediaType(req.topic.ContentType))}
 	if req.format, req.events = dsBytesFormat, events; events.asArray {
 		req.format = dsJSONFormat
 	}

@@ -12,9 +12,12 @@ import (
 	"github.com/labstack/echo/v4"
 
 	"github.com/picokafka/picokafka/broker"
+	"github.com/picokafka/picokafka/broker/registry"
+	"github.com/picokafka/picokafka/broker/state"
 	"github.com/picokafka/picokafka/broker/topicconfig"
 	"github.com/picokafka/picokafka/groups"
 	"github.com/picokafka/picokafka/httpview/internal/pico"
+	"github.com/picokafka/picokafka/schemas"
 	"github.com/picokafka/picokafka/storage"
 	"github.com/picokafka/picokafka/storage/batch"
 	"github.com/picokafka/picokafka/storage/codec"
@@ -59,16 +62,17 @@ var errorClasses = []struct {
 		groups.ErrUnavailable, groups.ErrNotCoordinator, groups.ErrLoading, groups.ErrNoRoom, groups.ErrClosed,
 	}},
 	{http.StatusGatewayTimeout, "timeout", []error{context.DeadlineExceeded, context.Canceled}},
-	{http.StatusNotFound, "not_found", []error{broker.ErrNoTopic, storage.ErrNoStream, broker.ErrNoNode, groups.ErrNoGroup}},
+	{http.StatusNotFound, "not_found", []error{broker.ErrNoTopic, storage.ErrNoStream, broker.ErrNoNode, groups.ErrNoGroup, state.ErrNoSubject}},
 	{http.StatusConflict, "conflict", []error{
 		broker.ErrTopicExists, broker.ErrNodeInUse, broker.ErrKeepsRecords, storage.ErrSequence, storage.ErrCloseInTransaction,
-		groups.ErrNotEmpty, groups.ErrTooManyGroups,
+		groups.ErrNotEmpty, groups.ErrTooManyGroups, registry.ErrIncompatible, state.ErrReferenced, state.ErrNotPermitted,
 	}},
 	{http.StatusRequestEntityTooLarge, "too_large", []error{batch.ErrTooLarge, pico.ErrTooMany, groups.ErrCommitTooLarge}},
+	{http.StatusBadRequest, "schema_violation", []error{registry.ErrViolation}},
 	{http.StatusBadRequest, "bad_request", []error{
 		errBadBatch, batch.ErrInvalid, batch.ErrTimestamp, topicconfig.ErrInvalid, groups.ErrInvalidGroupID,
 		broker.ErrInvalidName, broker.ErrInvalidPartitions, broker.ErrNoPartition, broker.ErrKeysSpanPartitions, broker.ErrInvalidSlots,
-		broker.ErrInvalidFork, broker.ErrInvalidExpiry, storage.ErrWriterStart,
+		broker.ErrInvalidFork, broker.ErrInvalidExpiry, storage.ErrWriterStart, schemas.ErrInvalidSchema, registry.ErrInvalidSubject,
 	}},
 }
 
@@ -114,12 +118,12 @@ func errorHandler(log *slog.Logger, write func(echo.Context, *problem) error) ec
 	}
 }
 
-// writeStreamProblem gives both protocols' errors their shape, and those of settingsPrefix theirs.
+// writeStreamProblem gives both protocols' errors their shape, and those of settings and schemas theirs.
 func writeStreamProblem(c echo.Context, p *problem) error {
 	if p.status == http.StatusServiceUnavailable {
 		c.Response().Header().Set(headerError, p.Message) // HEAD has no body to say it in.
 	}
-	method, isSettings := c.Request().Method, strings.HasPrefix(c.Path(), settingsPrefix)
+	method, isSettings := c.Request().Method, strings.HasPrefix(c.Path(), settingsPrefix) || strings.HasPrefix(c.Path(), schemasPrefix)
 	switch {
 	case p.status == http.StatusNotFound && (method == http.MethodDelete || c.QueryParam("live") == liveSSE || isSettings && isRead(method)):
 		return c.NoContent(p.status)

@@ -22,6 +22,7 @@ type feedKey struct {
 	topic     [16]byte
 	partition int32
 	format    eventFormat
+	decoded   bool
 }
 
 // feed is the readers of one partition in one format.

@@ -20,6 +20,7 @@ func (c call) streamSpec() (spec broker.StreamSpec, err error) {
 		return spec, err
 	}
 	spec.ContentType, spec.Closed = c.header(echo.HeaderContentType), c.flag(c.words.closed)
+	spec.Binding = c.binding()
 	spec.Expiry, err = c.expiry()
 	return spec, cmp.Or(checkContentType(spec.ContentType), err)
 }
@@ -121,6 +122,7 @@ func (h *streams) describe(c call) (*broker.Topic, error) {
 
 func (c call) setStreamHeaders(t *broker.Topic) {
 	c.setHeader(echo.HeaderContentType, t.ContentType)
+	c.setBinding(t.Config.Binding())
 	if ttl, expiresAt := describeExpiry(t.Expiry()); ttl != nil {
 		setNumber(c, c.words.ttl, *ttl)
 	} else if expiresAt != "" {

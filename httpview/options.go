@@ -22,9 +22,9 @@ var (
 	// protocolPrefixes start the headers of pico and of Durable Streams.
 	protocolPrefixes = []string{"Pico-", "Stream-", "Producer-"}
 	// flagHeaders ask for nothing unless they are "true".
-	flagHeaders = []string{picoWords.closed, dsWords.closed, "Pico-Schema-Validate", "Stream-Schema-Validate"}
+	flagHeaders = []string{picoWords.closed, dsWords.closed, picoWords.schemaValidate, dsWords.schemaValidate}
 	// unsupportedReadParams would change what a read returns.
-	unsupportedReadParams = []string{"live", "offset", "seq"}
+	unsupportedReadParams = []string{"decode", "live", "offset", "seq"}
 )
 
 // options is what a route understands, beyond plain HTTP.
@@ -41,11 +41,7 @@ func (o options) checkHeaders(r *http.Request) error {
 			return badRequest("header %.100s is given more than once", asDocumented(name))
 		}
 		off := values[0] == "" || (slices.Contains(flagHeaders, name) && !strings.EqualFold(values[0], "true"))
-		switch name := asDocumented(name); {
-		case off || slices.Contains(o.headers, name):
-		case slices.Contains(schemaHeaders, name):
-			return errNoSchemas("header " + name)
-		default:
+		if name := asDocumented(name); !off && !slices.Contains(o.headers, name) {
 			return badRequest("header %.100s is not supported on this %s", name, r.Method)
 		}
 	}

@@ -1,6 +1,7 @@
 package httpview
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -18,8 +19,9 @@ const maxScanBytes = 16 << 20
 // page is the records of one read, copied out of the broker's caches.
 type page struct {
 	*pico.Page
-	memory reservation
-	req    readRequest
+	memory  reservation
+	req     readRequest
+	decoder pageDecoder
 
 	start, next int64 // The page covers [start, next).
 	end         int64 // The partition's last stable offset when the read began.
@@ -51,6 +53,7 @@ func readPage(ctx context.Context, memory *budget, partition broker.Partition, r
 			return nil, err
 		}
 		p := &page{Page: pico.NewPage(reserved.B), memory: reserved, req: req, start: start, next: start}
+		p.decoder = pageDecoder{decoding: req.decoding, jsonStream: req.decoding.registry != nil && isJSON(req.topic.ContentType)}
 		err = p.fill(ctx, partition)
 		if err == nil && (p.Count() > 0 || p.refusedBytes == 0) {
 			return p, nil
@@ -94,7 +97,7 @@ func (p *page) fill(ctx context.Context, partition broker.Partition) error {
 		from := p.next
 		bounds, err := partition.Read(ctx, from, limit, &stored)
 		if err == nil {
-			err = p.addBatches(&stored)
+			err = p.addBatches(ctx, &stored)
 		}
 		scanned += stored.Bytes
 		stored.Release()
@@ -111,14 +114,15 @@ func (p *page) fill(ctx context.Context, partition broker.Partition) error {
 	return nil
 }
 
-func (p *page) addBatches(stored *storage.Records) error {
+func (p *page) addBatches(ctx context.Context, stored *storage.Records) error {
 	hidden := stored.Hidden()
 	for b, err := range batch.All(stored.Slices...) {
 		if err != nil {
 			return fmt.Errorf("after seq %d: %w", p.next, err)
 		}
 		if !hidden(b) {
-			if err := b.Each(p.add); err != nil || p.isFull() {
+			err := b.Each(func(r batch.Record) bool { return p.add(ctx, r) })
+			if err = cmp.Or(err, p.decoder.err); err != nil || p.isFull() {
 				return err
 			}
 		}
@@ -128,9 +132,12 @@ func (p *page) addBatches(stored *storage.Records) error {
 }
 
 // add reports whether the page has room for more.
-func (p *page) add(r batch.Record) bool {
+func (p *page) add(ctx context.Context, r batch.Record) bool {
 	if r.Offset < p.next || p.req.keep != nil && !p.req.keep(r) {
 		return true
+	}
+	if r = p.decoder.decode(ctx, r); p.decoder.err != nil {
+		return false
 	}
 	overLimit := p.Count() > 0 && p.PayloadBytes()+pico.PayloadBytes(r) > p.req.maxBytes
 	if overLimit || !p.Add(r) {

@@ -32,7 +32,7 @@ const (
 var (
 	picoWords = &words{
 		start: "Pico-Start-Seq", next: "Pico-Next-Seq", upToDate: "Pico-Up-To-Date", closed: "Pico-Closed", cursor: "Pico-Cursor",
-		ttl: "Pico-TTL", expiresAt: "Pico-Expires-At",
+		ttl: "Pico-TTL", expiresAt: "Pico-Expires-At", schema: "Pico-Schema", schemaValidate: "Pico-Schema-Validate",
 		writerID: "Pico-Producer-Id", writerEpoch: "Pico-Producer-Epoch", writerSeq: "Pico-Producer-Seq",
 		expectedSeq: "Pico-Expected-Seq", receivedSeq: "Pico-Received-Seq",
 		seqName: "seq", formatSeq: func(seq int64) string { return strconv.FormatInt(seq, 10) },
@@ -42,12 +42,13 @@ var (
 
 	picoCreateOptions = options{headers: []string{
 		picoWords.ttl, picoWords.expiresAt, picoWords.closed, headerKafkaTopic, headerPartitions, headerRetentionMs, headerRetentionBytes,
+		picoWords.schema, picoWords.schemaValidate,
 	}}
 	picoAppendOptions = options{params: []string{"partition"}, headers: []string{
 		headerKey, headerMatchSeq, headerTrimSeq, picoWords.closed, picoWords.writerID, picoWords.writerEpoch, picoWords.writerSeq,
 	}}
 	picoTrimOptions = options{headers: []string{headerTrimSeq}}
-	picoReadOptions = options{params: []string{"partition", "seq", "count", "bytes", "format", "live", "cursor"}}
+	picoReadOptions = options{params: []string{"partition", "seq", "count", "bytes", "format", "live", "cursor", "decode"}}
 )
 
 func (h *streams) picoRoutes() []streamRoute {

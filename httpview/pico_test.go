@@ -186,8 +186,8 @@ func TestSettings(t *testing.T) {
 		status int
 		cause  string
 	}{
-		`{"schema":"s"}`:                          {400, "schemas"},
-		`{"schemaValidate":true}`:                 {400, "schemas"},
+		`{"schema":"s"}`:                          {400, "no such subject"},
+		`{"schemaValidate":true}`:                 {400, "no schema"},
 		`{"kafkaTopic":"x","partitions":0}`:       {400, "partitions"},
 		`{"kafkaTopic":"taken","retentionMs":5}`:  {409, "taken"},
 		`{"kafkaTopic":"no good","partitions":2}`: {400, "no good"},

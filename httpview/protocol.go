@@ -25,6 +25,7 @@ type words struct {
 	// The names of headers. A protocol that cannot tell a stream's start leaves it empty.
 	start, next, upToDate, closed, cursor string
 	ttl, expiresAt                        string
+	schema, schemaValidate                string
 	writerID, writerEpoch, writerSeq      string
 	expectedSeq, receivedSeq              string
 
@@ -41,7 +42,7 @@ type words struct {
 }
 
 func (w *words) replyHeaders() []string {
-	return []string{w.next, w.upToDate, w.closed, w.cursor, w.ttl, w.expiresAt, w.writerEpoch, w.writerSeq, w.expectedSeq, w.receivedSeq}
+	return []string{w.next, w.upToDate, w.closed, w.cursor, w.ttl, w.expiresAt, w.schema, w.schemaValidate, w.writerEpoch, w.writerSeq, w.expectedSeq, w.receivedSeq}
 }
 
 func (c call) setStart(seq int64) {

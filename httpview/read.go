@@ -43,16 +43,18 @@ type readRequest struct {
 	live       string
 	format     pageFormat
 	events     eventFormat
+	decoding   decoding
 	keep       func(batch.Record) bool // Nil keeps all.
 }
 
 // newRead returns a request with the defaults, for a protocol to complete.
 func (h *streams) newRead(c call) (readRequest, error) {
-	req := readRequest{live: c.query.Get("live"), maxRecords: math.MaxInt64, maxBytes: h.maxChunkBytes}
+	decoding, err := h.decoding(c)
+	req := readRequest{decoding: decoding, live: c.query.Get("live"), maxRecords: math.MaxInt64, maxBytes: h.maxChunkBytes}
 	if req.live != "" && req.live != liveLongPoll && req.live != liveSSE {
 		return req, badRequest("live must be %s or %s, and is %.40q", liveLongPoll, liveSSE, req.live)
 	}
-	return req, nil
+	return req, err
 }
 
 func (h *streams) read(c call, req readRequest) error {
@@ -118,7 +120,7 @@ func (p *page) etag() string {
 	if p.place().closed {
 		closed = ":c"
 	}
-	identity := fmt.Appendf(nil, "%s:%s:%x:%d:%d", req.topic.Path, req.format.name, req.topic.ID, req.index, p.Count())
+	identity := fmt.Appendf(nil, "%s:%s:%x:%d:%d", req.topic.Path, req.format.name+req.decoding.tag(), req.topic.ID, req.index, p.Count())
 	if !p.upToDate() {
 		identity = append(identity, '+') // A 304 cannot take a stored up-to-date header away.
 	}

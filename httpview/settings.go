@@ -40,6 +40,7 @@ func settingsOf(t *broker.Topic) settings {
 		return &n
 	}
 	return settings{
+		Schema: orNull(t.Config.Binding().Subject), SchemaValidate: t.Config.Binding().Validate,
 		KafkaTopic: orNull(t.Name), Partitions: t.Partitions(),
 		RetentionMs: limit(cleanup.RetentionMs), RetentionBytes: limit(cleanup.RetentionBytes),
 	}
@@ -65,8 +66,8 @@ func (p *patched[T]) UnmarshalJSON(text []byte) error {
 }
 
 type settingsPatch struct {
-	Schema         *string         `json:"schema"`
-	SchemaValidate bool            `json:"schemaValidate"`
+	Schema         patched[string] `json:"schema"`
+	SchemaValidate *bool           `json:"schemaValidate"`
 	KafkaTopic     patched[string] `json:"kafkaTopic"`
 	Partitions     *int32          `json:"partitions"`
 	RetentionMs    patched[int64]  `json:"retentionMs"`
@@ -76,12 +77,7 @@ type settingsPatch struct {
 // topicChange is all that the patch asks for, but the Kafka name.
 func (p settingsPatch) topicChange() (topicChange, error) {
 	change := topicChange{Partitions: p.Partitions, Configs: map[string]*configValue{}}
-	switch {
-	case p.Schema != nil:
-		return change, errNoSchemas("field schema")
-	case p.SchemaValidate:
-		return change, errNoSchemas("field schemaValidate")
-	case p.KafkaTopic.value != nil && *p.KafkaTopic.value == "":
+	if p.KafkaTopic.value != nil && *p.KafkaTopic.value == "" {
 		return change, badRequest("kafkaTopic cannot be empty; null takes the name away")
 	}
 	for config, limit := range map[string]patched[int64]{"retention.ms": p.RetentionMs, "retention.bytes": p.RetentionBytes} {
@@ -95,13 +91,11 @@ func (p settingsPatch) topicChange() (topicChange, error) {
 			change.Configs[config] = new(configValue(strconv.FormatInt(*limit.value, 10)))
 		}
 	}
-	return change, nil
+	return change, p.rebind(change.Configs)
 }
 
 func (h *streams) changeSettings(c call) error {
-	in := *h.appends
-	in.maxBytes, in.flag = maxSettingsBytes, ""
-	body := in.jsonBody(c)
+	body := h.smallBody(c, maxSettingsBytes)
 	defer body.release()
 	patch, err := decodeJSON[settingsPatch](body)
 	if err != nil {

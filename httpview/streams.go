@@ -57,6 +57,7 @@ func NewStreamServer(b *broker.Broker, config Config) *Server {
 		broker: b,
 		router: newRouter(s, config.Forward),
 		appends: &intake{
+			broker:     b,
 			maxBytes:   cmp.Or(config.MaxRequestBytes, defaultMaxRequestBytes),
 			flag:       "--max-request-size",
 			memory:     newBudget(appendBudgetBytes, s.buffers).withSmallBudget(),
@@ -77,6 +78,8 @@ func NewStreamServer(b *broker.Broker, config Config) *Server {
 	}
 	s.add(mount{settingsPrefix, picoWords}, h.settingsRoutes())
 	s.routes.GET(openAPIPath, route(options{}, serveOpenAPI))
+	s.add(mount{schemasPrefix, picoWords}, h.schemaRoutes())
+	h.addRegistry(s.routes, log)
 	return s
 }
 

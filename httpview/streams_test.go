@@ -105,8 +105,8 @@ func TestWhatCannotBeHonouredIsRefusedByName(t *testing.T) {
 	n := start(t, setup{})
 	n.fill("/a")
 	for line, headers := range map[string][]string{
-		"PUT /b":      {"Pico-Schema: s", "Pico-Schema-Validate: true", "Stream-TTL: 60", "Pico-Match-Seq: 0"},
-		"PUT /_ds/b":  {"Stream-Schema: s", "Stream-Schema-Validate: true", "Pico-TTL: 60", "Content-Encoding: gzip"},
+		"PUT /b":      {"Stream-Schema: s", "Stream-TTL: 60", "Pico-Match-Seq: 0"},
+		"PUT /_ds/b":  {"Pico-Schema-Validate: true", "Pico-TTL: 60", "Content-Encoding: gzip"},
 		"POST /a":     {"Pico-Partition: 0", "Producer-Id: p", "Stream-Closed: true", "Content-Encoding: gzip"},
 		"POST /_ds/a": {"Pico-Key: k", "Pico-Closed: true", "Content-Encoding: gzip"},
 	} {
