@@ -34,6 +34,7 @@ type backends struct {
 	db      opener[metalog.DB]
 	bucket  opener[objstore.Store]
 	wal     opener[wal.Store]
+	schemas opener[objstore.Store]
 	warn    func() // Logs, once the node has started, what is unsafe about them.
 	closers []func() error
 }
@@ -45,6 +46,9 @@ func planBackends(f *serveFlags, disk vfs.FS, logger *slog.Logger) (*backends, e
 	}
 	var err error
 	if b.db, err = b.planDatabase(f.MetaURL); err != nil {
+		return nil, err
+	}
+	if b.schemas, err = b.planSchemaBucket(f.SchemaRegistry); err != nil {
 		return nil, err
 	}
 	data, err := b.planBucket(f.Storage, f.WAL == "")

@@ -40,6 +40,8 @@ type serveFlags struct {
 	Storage string `group:"Storage" default:"-2@file://./objects" help:"The bucket for data: file://DIR, s3://BUCKET or mem://."`
 	WAL     string `group:"Storage" name:"wal" placeholder:"URI" help:"Where the write-ahead log is, in the form of --storage or as postgres://USER@HOST/DATABASE. By default in that bucket."`
 
+	SchemaRegistry string `group:"Storage" placeholder:"URI" help:"A bucket, in the form of --storage, that gets a copy of each schema file, and whose files are imported."`
+
 	WALCacheSize        byteSize `group:"Engine" name:"wal-cache-size" default:"200MiB" help:"Memory for the newest records, those not yet in data objects among them."`
 	BlockCacheSize      byteSize `group:"Engine" default:"100MiB" help:"Memory for blocks read from data objects."`
 	WALUploadThreshold  byteSize `group:"Engine" name:"wal-upload-threshold" placeholder:"SIZE" help:"Bytes in the WAL that start a flush: 100MiB, but at most 2/5 of the WAL cache."`

@@ -62,12 +62,16 @@ func startNode(ctx context.Context, f *serveFlags, disk vfs.FS, logger *slog.Log
 	if err != nil {
 		return nil, fmt.Errorf("--wal: %w", err)
 	}
+	schemaBucket, err := plan.schemas(ctx)
+	if err != nil {
+		return nil, fmt.Errorf("--schema-registry: %w", err)
+	}
 	n.broker, err = broker.Open(ctx, broker.Config{
 		Settings: broker.Settings{
 			ClusterID: f.ClusterID, AutoCreateTopics: f.AutoCreateTopics,
 			DefaultPartitions: f.DefaultPartitions, ListLimit: f.KafkaListLimit,
 		},
-		Node: n.self, Epoch: f.NodeEpoch, DB: db, Bucket: bucket, WAL: wals, Limits: f.limits(), Logger: logger,
+		Node: n.self, Epoch: f.NodeEpoch, DB: db, Bucket: bucket, WAL: wals, SchemaBucket: schemaBucket, Limits: f.limits(), Logger: logger,
 		HeartbeatInterval: f.HeartbeatIntervalSec.duration(), NodeTimeout: f.NodeTimeoutSec.duration(),
 	})
 	if err != nil {

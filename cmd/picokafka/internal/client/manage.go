@@ -18,7 +18,8 @@ import (
 // Settings are those of a new stream, as the node takes them. An empty one keeps the node's default.
 type Settings struct {
 	ContentType, TTL, ExpiresAt string
-	Closed                      bool
+	Schema                      string
+	Closed, SchemaValidate      bool
 	// Only pico has these.
 	KafkaTopic, Partitions, RetentionMs, RetentionBytes string
 }
@@ -30,6 +31,7 @@ func (s *Stream) Create(ctx context.Context, settings Settings) (created bool, e
 		"Content-Type":             settings.ContentType,
 		s.headerName("TTL"):        settings.TTL,
 		s.headerName("Expires-At"): settings.ExpiresAt,
+		s.headerName("Schema"):     settings.Schema,
 		"Pico-Kafka-Topic":         settings.KafkaTopic,
 		"Pico-Partitions":          settings.Partitions,
 		"Pico-Retention-Ms":        settings.RetentionMs,
@@ -44,6 +46,9 @@ func (s *Stream) Create(ctx context.Context, settings Settings) (created bool, e
 		if value != "" {
 			r.header.Set(name, value)
 		}
+	}
+	if settings.SchemaValidate {
+		r.header.Set(s.headerName("Schema-Validate"), "true")
 	}
 	if settings.Closed {
 		r.header.Set(s.headerName("Closed"), "true")

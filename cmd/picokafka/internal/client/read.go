@@ -40,7 +40,9 @@ type Page struct {
 type Reader struct {
 	stream *Stream
 	// AsJSON makes each value the whole record, as pico's JSON has it.
-	AsJSON       bool
+	AsJSON bool
+	// Decode asks for framed Avro, Protobuf and JSON Schema records as JSON.
+	Decode       bool
 	next, cursor string
 }
 
@@ -81,6 +83,9 @@ func (r *Reader) Poll(ctx context.Context) (Page, error) {
 func (r *Reader) fetch(ctx context.Context, live bool) (Page, error) {
 	s := r.stream
 	req := s.request(http.MethodGet)
+	if r.Decode {
+		req.query.Set("decode", "json")
+	}
 	if r.next != Oldest {
 		req.query.Set(s.name("seq", "offset"), r.next)
 	}

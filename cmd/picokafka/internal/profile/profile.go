@@ -141,7 +141,7 @@ func Hoist(args []string) []string {
 		return args
 	}
 	afterVerb := leading + 1
-	if args[leading] == "config" {
+	if args[leading] == "config" || args[leading] == "schema" {
 		afterVerb = min(afterVerb+1, len(args))
 	}
 	return slices.Concat(args[leading:afterVerb], args[:leading], args[afterVerb:])

@@ -25,6 +25,8 @@ type createVerb struct {
 	RetentionMs    *uint64    `env:"-" placeholder:"MS" help:"Drop records older than this."`
 	RetentionBytes *uint64    `env:"-" placeholder:"BYTES" help:"Drop the oldest records beyond this, in each partition."`
 	KafkaTopic     string     `env:"-" placeholder:"NAME" help:"Its name in Kafka. By default the path, with dots for slashes."`
+	Schema         string     `env:"-" placeholder:"NAME" help:"Bind it to this schema."`
+	SchemaValidate bool       `env:"-" help:"Refuse records that do not fit the schema."`
 }
 
 func (createVerb) Help() string {
@@ -39,12 +41,13 @@ func (v createVerb) Execute(ctx context.Context, console report.Console) error {
 	if client.MediaType(v.ContentType) == "" {
 		return fmt.Errorf("--content-type must be a media type such as text/plain, not %q", v.ContentType)
 	}
-	if report.OneLine(v.ExpiresAt+v.KafkaTopic) != v.ExpiresAt+v.KafkaTopic {
-		return errors.New("--expires-at and --kafka-topic must not hold control characters")
+	if texts := v.ExpiresAt + v.KafkaTopic + v.Schema; report.OneLine(texts) != texts {
+		return errors.New("--expires-at, --kafka-topic and --schema must not hold control characters")
 	}
 	return v.Target.with(console, func(s session) error {
 		created, err := s.Create(ctx, client.Settings{
 			ContentType: v.ContentType, TTL: digits(v.TTL, ""), ExpiresAt: v.ExpiresAt, Closed: v.Closed, KafkaTopic: v.KafkaTopic,
+			Schema: v.Schema, SchemaValidate: v.SchemaValidate,
 			Partitions: digits(v.Partitions, ""), RetentionMs: digits(v.RetentionMs, ""), RetentionBytes: digits(v.RetentionBytes, ""),
 		})
 		if err == nil {
@@ -165,6 +168,8 @@ type alterVerb struct {
 	Partitions     string       `env:"-" placeholder:"N" help:"How many partitions. They cannot become fewer."`
 	RetentionMs    string       `env:"-" placeholder:"MS" help:"Drop records older than this, or none."`
 	RetentionBytes string       `env:"-" placeholder:"BYTES" help:"Drop the oldest records beyond this, or none."`
+	Schema         string       `env:"-" placeholder:"NAME" help:"The schema to bind it to, or none."`
+	SchemaValidate *bool        `env:"-" negatable:"" help:"Whether to refuse records that do not fit the schema."`
 }
 
 func (alterVerb) Help() string {
@@ -178,13 +183,13 @@ func (v alterVerb) Execute(ctx context.Context, console report.Console) error {
 	changes := map[string]json.RawMessage{}
 	for _, setting := range []struct{ flag, key, value string }{
 		{"--kafka-topic", "kafkaTopic", v.KafkaTopic}, {"--partitions", "partitions", v.Partitions},
-		{"--retention-ms", "retentionMs", v.RetentionMs}, {"--retention-bytes", "retentionBytes", v.RetentionBytes},
+		{"--retention-ms", "retentionMs", v.RetentionMs}, {"--retention-bytes", "retentionBytes", v.RetentionBytes}, {"--schema", "schema", v.Schema},
 	} {
 		switch number, err := strconv.ParseUint(setting.value, 10, 63); {
 		case setting.value == "":
 		case setting.value == none && setting.key != "partitions":
 			changes[setting.key] = json.RawMessage("null")
-		case setting.key == "kafkaTopic":
+		case setting.key == "kafkaTopic" || setting.key == "schema":
 			changes[setting.key], _ = json.Marshal(setting.value) // A string always marshals.
 		case err != nil:
 			return fmt.Errorf("%s must be a whole number, not %q", setting.flag, setting.value)
@@ -192,8 +197,11 @@ func (v alterVerb) Execute(ctx context.Context, console report.Console) error {
 			changes[setting.key] = strconv.AppendUint(nil, number, 10)
 		}
 	}
+	if v.SchemaValidate != nil {
+		changes["schemaValidate"] = strconv.AppendBool(nil, *v.SchemaValidate)
+	}
 	if len(changes) == 0 {
-		return errors.New("there is nothing to change: give --kafka-topic, --partitions, --retention-ms or --retention-bytes")
+		return errors.New("there is nothing to change: give --kafka-topic, --partitions, --retention-ms, --retention-bytes, --schema or --schema-validate")
 	}
 	return v.Result.alter(ctx, console, changes)
 }

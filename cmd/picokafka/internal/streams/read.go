@@ -16,6 +16,7 @@ type readArgs struct {
 	Target partitionArgs `embed:""`
 	Follow bool          `env:"-" short:"f" help:"Go on until the stream is closed."`
 	Output string        `env:"-" short:"o" default:"text" enum:"text,raw,json" help:"text: position, tab and value. raw: the exact value and a newline. json: the record with its key, headers and time."`
+	Decode bool          `env:"-" help:"Show records that were written with a schema as JSON."`
 }
 
 type readVerb struct {
@@ -51,6 +52,7 @@ func (v tailVerb) Execute(ctx context.Context, console report.Console) error {
 func (a readArgs) print(ctx context.Context, console report.Console, from string) error {
 	err := a.Target.withOnePartition(ctx, console, func(s session, _ client.Info) error {
 		reader := s.Reader(from)
+		reader.Decode = a.Decode
 		if reader.AsJSON = a.Output == "json"; reader.AsJSON {
 			if err := s.NeedPico("--output json"); err != nil {
 				return err

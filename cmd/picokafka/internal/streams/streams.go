@@ -28,10 +28,11 @@ type Commands struct {
 	Ls       listVerb     `cmd:"" group:"Streams" help:"List streams."`
 	Head     headVerb     `cmd:"" group:"Streams" help:"Show where a stream starts and ends."`
 	Describe describeVerb `cmd:"" group:"Streams" help:"Show a stream's settings."`
-	Alter    alterVerb    `cmd:"" group:"Streams" help:"Change a stream's Kafka name, partitions or retention."`
+	Alter    alterVerb    `cmd:"" group:"Streams" help:"Change a stream's Kafka name, partitions, retention or schema."`
 	Trim     trimVerb     `cmd:"" group:"Streams" help:"Drop a stream's oldest records."`
 	Close    closeVerb    `cmd:"" group:"Streams" help:"End a stream for good. It can still be read."`
 	Delete   deleteVerb   `cmd:"" group:"Streams" help:"Delete a stream and its records."`
+	Schema   schemaVerbs  `cmd:"" group:"Streams" help:"Put, get and delete the schemas that streams are bound to."`
 }
 
 // streamArgs name a stream.
