@@ -9,7 +9,9 @@ import (
 	"github.com/picokafka/picokafka/broker/state"
 	"github.com/picokafka/picokafka/broker/topicconfig"
 	"github.com/picokafka/picokafka/schemas"
+	"github.com/picokafka/picokafka/storage"
 	"github.com/picokafka/picokafka/storage/batch"
+	"github.com/picokafka/picokafka/storage/catalog"
 )
 
 // Registry returns the schema registry.
@@ -34,6 +36,27 @@ func (b *Broker) checkBinding(ctx context.Context, before, after *topicconfig.Co
 		return fmt.Errorf("%w: it cannot be bound to the schema: %s", topicconfig.ErrInvalid, err.Error())
 	}
 	return err
+}
+
+// awaitOwners returns once the topic's other owners have applied all that this node has. They accept a record
+// without asking the database, so until then they would check it against the binding before.
+func (b *Broker) awaitOwners(ctx context.Context, id [16]byte) error {
+	index, view := b.meta.log.AppliedIndex(), b.meta.view()
+	t := view.TopicByID(id)
+	if t == nil {
+		return nil
+	}
+	for _, streamID := range t.Streams() {
+		stream, _ := view.Catalog.Stream(streamID)
+		if stream.Owner == b.meta.session.Node {
+			continue
+		}
+		owner, _ := view.Catalog.Node(stream.Owner)
+		if err := b.meta.pulse.AwaitApplied(ctx, catalog.SessionID{Node: stream.Owner, Epoch: owner.Epoch}, index); err != nil {
+			return fmt.Errorf("%w: the binding is stored, but node %d is not known to have it: %s", storage.ErrUnknownOutcome, stream.Owner, err.Error())
+		}
+	}
+	return nil
 }
 
 // withBinding calls work with t's binding and subject as this node knows them. If work finds a violation

@@ -107,7 +107,7 @@ func Open(ctx context.Context, cfg Config) (*Broker, error) {
 	b.registry = registry.New(b.meta, cfg.SchemaBucket, cfg.Logger)
 	shared, _ := cfg.DB.(metalog.SharedDB)
 	b.meta.pulse = liveness.New(liveness.Config{
-		DB: shared, Self: b.meta.session, Catalog: b.meta.Catalog, Clock: cfg.Clock, Logger: cfg.Logger,
+		DB: shared, Self: b.meta.session, Catalog: b.meta.Catalog, Applied: log.AppliedIndex, Clock: cfg.Clock, Logger: cfg.Logger,
 		Interval: cmp.Or(cfg.HeartbeatInterval, time.Second), Timeout: cmp.Or(cfg.NodeTimeout, 4*time.Second),
 	})
 	if err := b.start(ctx, cfg); err != nil {

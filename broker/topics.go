@@ -135,7 +135,11 @@ func (b *Broker) AlterTopic(ctx context.Context, t *Topic, change func(*topiccon
 		if err != nil || validateOnly {
 			return err
 		}
-		if err := b.meta.propose(ctx, state.SetConfig{ID: t.ID, Old: t.Config, New: config}); !errors.Is(err, catalog.ErrStale) {
+		err = b.meta.propose(ctx, state.SetConfig{ID: t.ID, Old: t.Config, New: config})
+		if err == nil && config.Binding() != t.Config.Binding() {
+			return b.awaitOwners(ctx, t.ID)
+		}
+		if !errors.Is(err, catalog.ErrStale) {
 			return err
 		}
 		if t, err = b.TopicByID(ctx, t.ID); err != nil {

@@ -10,6 +10,7 @@ info:
 tags:
   - {name: pico, description: "Records with keys, headers and times, addressed by seq."}
   - {name: ds, description: "Durable Streams: the values of the same records, addressed by opaque offsets."}
+  - {name: schemas, description: "Schemas as files. `/_registry` has the same ones, in the REST API of Confluent's Schema Registry."}
   - {name: node, description: What does not depend on the protocol.}
 
 paths:
@@ -47,6 +48,8 @@ paths:
         - {name: Pico-Expires-At, in: header, description: When the stream is deleted. Not with a TTL., schema: &time {type: string, format: date-time}}
         - {name: Pico-Closed, in: header, description: Create it closed., schema: &flag {type: boolean}}
         - {name: Pico-Kafka-Topic, in: header, description: Its Kafka name. By default from the path., schema: &text {type: string}}
+        - {name: Pico-Schema, in: header, description: The subject to bind it to., schema: *text}
+        - {name: Pico-Schema-Validate, in: header, description: Refuse records that do not fit it., schema: *flag}
         - {name: Pico-Partitions, in: header, schema: {type: integer, minimum: 1, maximum: 100000, default: 1}}
         - {name: Pico-Retention-Ms, in: header, description: Unlimited by default., schema: &positive {type: integer, format: int64, minimum: 1}}
         - {name: Pico-Retention-Bytes, in: header, description: For each partition. Unlimited by default., schema: *positive}
@@ -60,6 +63,8 @@ paths:
             Pico-TTL: *number
             Pico-Expires-At: {schema: *time}
             Pico-Kafka-Topic: &string {schema: *text}
+            Pico-Schema: *string
+            Pico-Schema-Validate: *set
             Pico-Partitions: *number
             Pico-Retention-Ms: *number
             Pico-Retention-Bytes: *number
@@ -118,6 +123,7 @@ paths:
         - {name: count, in: query, description: The most records. 0 is no cap., schema: *count}
         - {name: bytes, in: query, description: The most bytes. One record always fits., schema: *count}
         - {name: format, in: query, schema: {type: string, enum: [json, binary, raw], default: json}}
+        - &decode {name: decode, in: query, description: Turn records in Confluent's framing into JSON., schema: {type: string, enum: [json]}}
         - &live {name: live, in: query, schema: {type: string, enum: [long-poll, sse]}}
         - &cursor {name: cursor, in: query, description: That of the last live reply. It defeats caches., schema: *text}
         - &lastEventID {name: Last-Event-ID, in: header, schema: *text}
@@ -163,6 +169,8 @@ paths:
         - {name: Stream-TTL, in: header, description: Idle seconds until the stream is deleted., schema: *count}
         - {name: Stream-Expires-At, in: header, description: When the stream is deleted. Not with a TTL., schema: *time}
         - {name: Stream-Closed, in: header, description: Create it closed., schema: *flag}
+        - {name: Stream-Schema, in: header, description: The subject to bind it to., schema: *text}
+        - {name: Stream-Schema-Validate, in: header, description: Refuse records that do not fit it., schema: *flag}
         - {name: Stream-Forked-From, in: header, description: The path of the parent., schema: *text}
         - {name: Stream-Fork-Offset, in: header, description: Where to branch. By default at the parent's end., schema: *text}
         - {name: Stream-Fork-Sub-Offset, in: header, description: JSON messages or bytes to inherit past that offset., schema: *count}
@@ -172,7 +180,13 @@ paths:
       responses:
         "201":
           description: Created.
-          headers: &dsStream {Stream-Next-Offset: *string, Stream-Closed: *set, Stream-TTL: *number, Stream-Expires-At: {schema: *time}}
+          headers: &dsStream
+            Stream-Next-Offset: *string
+            Stream-Closed: *set
+            Stream-TTL: *number
+            Stream-Expires-At: {schema: *time}
+            Stream-Schema: *string
+            Stream-Schema-Validate: *set
         "200": {description: It exists with these settings., headers: *dsStream}
         "307": *redirect
         "404": *error
@@ -213,6 +227,7 @@ paths:
       parameters:
         - *partition
         - {name: offset, in: query, description: "`-1`, `now`, or a Stream-Next-Offset. A live read needs it.", schema: *text}
+        - *decode
         - *live
         - *cursor
         - *lastEventID
@@ -271,6 +286,36 @@ paths:
       responses:
         "200": {description: The settings now., content: *settings}
         "404": *settingsError
+        "409": *settingsError
+        default: *settingsError
+
+  /_schemas/{name}:
+    parameters:
+      - {name: name, in: path, required: true, description: A subject. It may hold slashes., schema: {type: string, maxLength: 255}}
+    put:
+      tags: [schemas]
+      summary: Make a file the subject's latest version
+      requestBody:
+        required: true
+        description: With another type, the name's extension gives the format.
+        content: &schemaFile {application/avro: {}, application/schema+json: {}, application/x-protobuf: {}}
+      responses:
+        "204": {description: Stored.}
+        "409": *settingsError
+        default: *settingsError
+    get:
+      tags: [schemas]
+      summary: Get the subject's latest version
+      responses:
+        "200": {description: The file as it was put., content: *schemaFile}
+        "404": &noSchema {description: There is no such subject.}
+        default: *settingsError
+    delete:
+      tags: [schemas]
+      summary: Soft-delete the subject
+      responses:
+        "204": {description: Deleted.}
+        "404": *noSchema
         "409": *settingsError
         default: *settingsError
 
@@ -333,8 +378,8 @@ components:
       description: Null is none, or no limit.
       additionalProperties: false
       properties:
-        schema: {type: "null"}
-        schemaValidate: {const: false}
+        schema: *optionalText
+        schemaValidate: *flag
         kafkaTopic: *optionalText
         partitions: {type: integer, minimum: 1, maximum: 100000, description: It can only grow.}
         retentionMs: *optionalCount

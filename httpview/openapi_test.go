@@ -40,7 +40,7 @@ func (n *node) description() (d description) {
 			if err := text.Decode(&operation); err != nil {
 				n.t.Fatal(err)
 			}
-			d.operations[strings.ToUpper(method)+" "+strings.Replace(path, "{stream}", "*", 1)] = operation
+			d.operations[strings.ToUpper(method)+" "+strings.NewReplacer("{stream}", "*", "{name}", "*").Replace(path)] = operation
 		}
 	}
 	return d
@@ -61,7 +61,7 @@ func TestOpenAPIHasJustTheRoutesAndTheirOptions(t *testing.T) {
 		if r.Path == "/" || r.Path == "/*" {
 			r.Path = picoPrefix + r.Path
 		}
-		if r.Path != positionsPath { // It is for other nodes.
+		if r.Path != positionsPath && !strings.HasPrefix(r.Path, registryPrefix) { // One is for other nodes, and the other is Confluent's.
 			served = append(served, r.Method+" "+r.Path)
 		}
 	}
@@ -71,7 +71,9 @@ func TestOpenAPIHasJustTheRoutesAndTheirOptions(t *testing.T) {
 	_, picoRoutes := h.routes(Pico)
 	_, dsRoutes := h.routes(DurableStreams)
 	var replyHeaders []string
-	for prefix, routes := range map[string][]streamRoute{picoPrefix: picoRoutes, dsPrefix: dsRoutes, settingsPrefix: h.settingsRoutes()} {
+	for prefix, routes := range map[string][]streamRoute{
+		picoPrefix: picoRoutes, dsPrefix: dsRoutes, settingsPrefix: h.settingsRoutes(), schemasPrefix: h.schemaRoutes(),
+	} {
 		for _, r := range routes {
 			name, in := r.method+" "+prefix+r.path, map[string][]string{}
 			for _, p := range d.operations[name].Parameters {

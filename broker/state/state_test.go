@@ -81,6 +81,13 @@ func drawFork(t *rapid.T, v *View, id [16]byte, path string) Command {
 }
 
 func TestHistoriesKeepTheInvariants(t *testing.T) {
+	t.Run("topics", func(t *testing.T) { checkHistories(t, drawCommand) })
+	t.Run("schemas", func(t *testing.T) {
+		checkHistories(t, func(t *rapid.T, v *View, _ catalog.SessionID) Command { return drawSubjectEdit(t, v.Registry()) })
+	})
+}
+
+func checkHistories(t *testing.T, draw func(*rapid.T, *View, catalog.SessionID) Command) {
 	rapid.Check(t, func(t *rapid.T) {
 		m, restored := NewMachine(), NewMachine()
 		live := catalog.SessionID{Node: 1}
@@ -95,7 +102,7 @@ func TestHistoriesKeepTheInvariants(t *testing.T) {
 				from.Epoch--
 				fallthrough
 			default:
-				cmd = drawCommand(t, m.View(), live)
+				cmd = draw(t, m.View(), live)
 			}
 			old := m.View()
 			before, encoded := saved(t, old), Encode(catalog.Origin{Session: from, Time: int64(step)}, cmd)
@@ -118,6 +125,7 @@ func TestHistoriesKeepTheInvariants(t *testing.T) {
 			}
 			checkReferences(t, m.View())
 			checkTxns(t, m.View())
+			checkRegistry(t, m.View().Registry())
 		}
 	})
 }

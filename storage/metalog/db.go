@@ -100,4 +100,6 @@ type Heartbeat struct {
 	Timeout time.Duration
 	// Stalled says that the node cannot write to its storage.
 	Stalled bool
+	// Applied is the index of the last row of the log that the node has applied.
+	Applied uint64
 }

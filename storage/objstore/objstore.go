@@ -4,7 +4,8 @@
 // Invariants:
 //   - An object appears whole or not at all, and is durable when Put returns.
 //   - A Put that reports failure may still have landed.
-//   - Keys are made by the engine. No user's text is ever part of one.
+//   - Keys are trusted. The engine puts no user's text in one, and the schema
+//     registry only names that cannot leave their directory.
 package objstore
 
 import (

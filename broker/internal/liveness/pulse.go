@@ -30,6 +30,7 @@ type Config struct {
 	DB                metalog.SharedDB // Nil for a node that can have no peers.
 	Self              catalog.SessionID
 	Catalog           func() *catalog.Catalog
+	Applied           func() uint64 // The metadata log's index.
 	Interval, Timeout time.Duration
 	Clock             func() time.Time
 	Logger            *slog.Logger
@@ -137,7 +138,7 @@ func (p *Pulse) beat(ctx context.Context, due time.Time) error {
 	p.count++
 	self, began := p.cfg.Self, time.Now()
 	others, now, err := p.cfg.DB.Beat(ctx, metalog.Heartbeat{
-		Node: self.Node, Epoch: self.Epoch, Count: p.count, Timeout: p.cfg.Timeout, Stalled: p.Stalled(),
+		Node: self.Node, Epoch: self.Epoch, Count: p.count, Timeout: p.cfg.Timeout, Stalled: p.Stalled(), Applied: p.cfg.Applied(),
 	})
 	if err != nil {
 		return err
@@ -201,6 +202,23 @@ func (p *Pulse) Verdict(id catalog.SessionID) Verdict {
 		return Verdict{Stalled: p.Stalled()}
 	}
 	return (*p.verdicts.Load())[id]
+}
+
+// AwaitApplied returns once a peer's heartbeat says that it has applied the log up to index, or the peer is
+// dead or replaced. It gives up after three timeouts.
+func (p *Pulse) AwaitApplied(ctx context.Context, peer catalog.SessionID, index uint64) error {
+	ctx, cancel := context.WithTimeout(ctx, 3*p.cfg.Timeout)
+	defer cancel()
+	for tick := time.Tick(p.cfg.Interval / 16); ; {
+		if verdict := p.Verdict(peer); verdict.Applied >= index || verdict.Dead() || p.cfg.Catalog().CheckLive(peer) != nil {
+			return nil
+		}
+		select {
+		case <-tick:
+		case <-ctx.Done():
+			return ctx.Err()
+		}
+	}
 }
 
 // Judged is signalled after each heartbeat that succeeded. It has one reader.

@@ -14,6 +14,8 @@ type Verdict struct {
 	Absence float64
 	// Stalled says that it reports that it cannot write, or that its start is stuck.
 	Stalled bool
+	// Applied is how far its latest heartbeat says that it has applied the metadata log.
+	Applied uint64
 }
 
 // suspectFrom is the absence from which a session is given no work: over two missed beats of four.
@@ -91,7 +93,7 @@ func (j *judge) observe(r round, peers []peer) map[catalog.SessionID]Verdict {
 		}
 		h.peer, h.count, h.wasStalled = p, beat.Count, stalled
 		histories[p.ID.Node] = h
-		verdicts[p.ID] = Verdict{Absence: float64(max(h.silent, h.stalled)) / float64(timeout), Stalled: stalled}
+		verdicts[p.ID] = Verdict{Absence: float64(max(h.silent, h.stalled)) / float64(timeout), Stalled: stalled, Applied: beat.Applied}
 	}
 	j.histories = histories
 	return verdicts

@@ -241,7 +241,7 @@ func TestHeartbeats(t *testing.T) {
 	url := pgtest.Database(t)
 	a, b := open(t, url), open(t, url)
 	old := metalog.Heartbeat{Node: 2, Epoch: 5, Count: 9, Timeout: time.Second}
-	latest := metalog.Heartbeat{Node: 2, Epoch: 6, Count: 2, Timeout: 4 * time.Second, Stalled: true}
+	latest := metalog.Heartbeat{Node: 2, Epoch: 6, Count: 2, Timeout: 4 * time.Second, Stalled: true, Applied: 1 << 40}
 	for _, beat := range []metalog.Heartbeat{old, {Node: 2, Epoch: 6, Count: 1}, latest} {
 		_, _, err := b.Beat(t.Context(), beat)
 		pgtest.Must(t, err)

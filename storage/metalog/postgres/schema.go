@@ -56,6 +56,7 @@ CREATE UNLOGGED TABLE pico_heartbeats (
 	count      bigint NOT NULL,
 	timeout_ms bigint NOT NULL,
 	stalled    boolean NOT NULL,
+	applied    bigint NOT NULL,
 	at         timestamptz NOT NULL,
 	PRIMARY KEY (node, epoch)
 );
