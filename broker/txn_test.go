@@ -204,8 +204,8 @@ func TestMarkersThatKeepFailingHoldUpNoOthers(t *testing.T) {
 		p, bad, good := s.producer(1, "t", true), s.ownedBy(1), s.ownedBy(2)
 		p.write(bad, "first")
 		p.end(true)
+		unreadable.Store(true) // So node 2 cannot load the partition's producers, as it tries to on the move.
 		s.Move(s.topic, bad, 2)
-		unreadable.Store(true) // So node 2 cannot load the partition's producers.
 		stuck := make([]*producer, broker.MaxMarking)
 		var ending sync.WaitGroup
 		for i := range stuck {

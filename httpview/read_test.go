@@ -181,7 +181,7 @@ func TestAPageStepsOverGapsAndMarkers(t *testing.T) {
 		return k.AppendTo(nil)
 	}
 	p := &page{Page: pico.NewPage(make([]byte, 1000)), req: readRequest{maxRecords: 10, maxBytes: 10}, next: 2}
-	err := p.addBatches(&storage.Records{Slices: [][]byte{
+	err := p.addBatches(t.Context(), &storage.Records{Slices: [][]byte{
 		stored(kmsg.RecordBatch{LastOffsetDelta: 9}, 1, 4),
 		stored(kmsg.RecordBatch{FirstOffset: 10, Attributes: 0x30}, 0),
 		stored(kmsg.RecordBatch{FirstOffset: 15, LastOffsetDelta: 4}),

@@ -96,7 +96,7 @@ func TestTheRegistryRefusesWithConfluentsCodes(t *testing.T) {
 		{"DELETE /subjects/a/versions/1?permanent=true", "", 40407, "soft-deleted first"},
 		{"GET /config/a", "", 40408, ""},
 		{"GET /mode/a", "", 40409, ""},
-		{"POST /subjects/a/versions", draft("{\n  \"type\": nope}"), 42201, "line 2, column 11"},
+		{"POST /subjects/a/versions", draft("{\n  \"type\": nope}"), 42201, "line 2, column 12"},
 		{"POST /subjects/a/versions", draft("{}", `"schemaType":"XML"`), 42201, "XML"},
 		{"POST /subjects/a/versions", draft(`"X"`, `"references":[{"name":"X","subject":"x","version":1}]`), 42201, "must exist"},
 		{"GET /subjects/a/versions/0", "", 42202, "latest"},

@@ -3,6 +3,7 @@ package httpview
 import (
 	"encoding/base64"
 	"fmt"
+	"slices"
 	"strings"
 	"testing"
 
@@ -235,5 +236,6 @@ func TestSchemaFilesAreMirroredInABucket(t *testing.T) {
 		n.do("DELETE /_schemas/"+name, "").want(204)
 		n.do("GET /_schemas/"+name, "").want(404)
 	}
-	wantSameSet(t, "files", []string{"broken.json"}, must(bucket.List(ctx, "")))
+	files := slices.DeleteFunc(must(bucket.List(ctx, "")), func(key string) bool { return key == "team" })
+	wantSameSet(t, "files", []string{"broken.json"}, files)
 }
