@@ -5,6 +5,7 @@ import (
 	"net/http"
 	"os"
 	"path/filepath"
+	"strings"
 	"testing"
 
 	"github.com/twmb/franz-go/pkg/kadm"
@@ -45,27 +46,16 @@ func TestCompressedBatchesAreCheckedInside(t *testing.T) {
 	t.Parallel()
 	n := startNode(t)
 	topic := n.boundTopic(t)
+	long := strings.Repeat("a", 1000)
+	const head = "\x00\x00\x00\x00\x01" + "\x0e\xd0\x0f" // Up to the length of a note of 1,000 bytes.
 	for index, codec := range codecs {
-		client := newClient(t, n.KafkaAddr, kgo.ProducerBatchCompression(codec.franz), kgo.DefaultProduceTopic(topic), kgo.ManualFlushing())
-		send := func(last string) (records []*kgo.Record, err error) {
-			var first kgo.FirstErrPromise
-			for i := range 100 {
-				records = append(records, kgo.StringRecord(goodOrder))
-				if i == 99 {
-					records[i].Value = []byte(last)
-				}
-				client.Produce(t.Context(), records[i], first.Promise())
-			}
-			check(t, client.Flush(deadline(t)))
-			return records, first.Err()
-		}
-		accepted, err := send(goodOrder)
-		check(t, err)
-		expectCodec(t, accepted, index)
-		_, err = send(badOrder)
-		expectError(t, codec.name, err, kerr.InvalidRecord)
+		client := newClient(t, n.KafkaAddr, kgo.ProducerBatchCompression(codec.franz), kgo.DefaultProduceTopic(topic))
+		accepted := kgo.StringRecord(head + long)
+		check(t, client.ProduceSync(deadline(t), accepted).FirstErr())
+		expectCodec(t, []*kgo.Record{accepted}, index)
+		expectError(t, codec.name, client.ProduceSync(deadline(t), kgo.StringRecord(head+long[1:])).FirstErr(), kerr.InvalidRecord)
 	}
-	expectEqual(t, "stored records", countRecords(t, n.KafkaAddr, topic), 100*len(codecs))
+	expectEqual(t, "stored records", countRecords(t, n.KafkaAddr, topic), len(codecs))
 }
 
 func TestATombstonePassesOnlyOnACompactedTopic(t *testing.T) {

@@ -13,10 +13,12 @@ import (
 var onlyForTests = []string{
 	"github.com/IBM/sarama",
 	"github.com/johannesboyne/gofakes3",
+	"github.com/linkedin/goavro",
 	"github.com/picokafka/picokafka/compat",
 	"github.com/segmentio/kafka-go",
 	"github.com/twmb/franz-go/pkg/kadm",
 	"github.com/twmb/franz-go/pkg/kfake",
+	"github.com/twmb/franz-go/pkg/sr",
 	"go.uber.org/goleak",
 	"pgregory.net/rapid",
 	"testing",

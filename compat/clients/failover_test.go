@@ -21,7 +21,7 @@ func TestConsumersOutliveANode(t *testing.T) {
 	check(t, err)
 	const victim = 3 // Not the drivers' seed.
 	nodes := startThreeNodes(t, binary)
-	c := &cluster{nodes.KafkaAddrs()}
+	c := clusterOf(nodes.Nodes...)
 
 	groups := map[string]*group{}
 	for _, client := range clients {

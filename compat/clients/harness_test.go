@@ -45,12 +45,15 @@ var brokerBinary = sync.OnceValues(func() (string, error) {
 })
 
 // cluster is the brokers that a test's clients share.
-type cluster struct{ seeds []string }
+type cluster struct {
+	seeds []string
+	urls  []string // Of each node's streams. Apache Kafka has none.
+}
 
 // onEachCluster runs test on one node and on three, side by side.
 func onEachCluster(t *testing.T, test func(*testing.T, *cluster)) {
 	if *runningKafka != "" {
-		t.Run("kafka", func(t *testing.T) { test(t, &cluster{strings.Split(*runningKafka, ",")}) })
+		t.Run("kafka", func(t *testing.T) { test(t, &cluster{seeds: strings.Split(*runningKafka, ",")}) })
 		return
 	}
 	binary, err := brokerBinary()
@@ -59,7 +62,7 @@ func onEachCluster(t *testing.T, test func(*testing.T, *cluster)) {
 	both.start(t, "one-node", func(t *testing.T) { test(t, startNode(t, binary)) })
 	both.start(t, "three-nodes", func(t *testing.T) {
 		// No node fails here, so none may be taken for dead because the machine is busy.
-		test(t, &cluster{startThreeNodes(t, binary, "--node-timeout-sec=60").KafkaAddrs()})
+		test(t, clusterOf(startThreeNodes(t, binary, "--node-timeout-sec=60").Nodes...))
 	})
 	both.Wait()
 }
@@ -77,7 +80,15 @@ func startNode(t *testing.T, binary string) *cluster {
 	check(t, err)
 	check(t, node.Start(deadline(t)))
 	t.Cleanup(func() { expectCleanStop(t, node) })
-	return &cluster{[]string{node.KafkaAddr}}
+	return clusterOf(node)
+}
+
+func clusterOf(nodes ...*launch.Pico) *cluster {
+	c := &cluster{}
+	for _, node := range nodes {
+		c.seeds, c.urls = append(c.seeds, node.KafkaAddr), append(c.urls, "http://"+node.HTTPAddr)
+	}
+	return c
 }
 
 func startThreeNodes(t *testing.T, binary string, flags ...string) *launch.PicoCluster {
@@ -88,9 +99,9 @@ func startThreeNodes(t *testing.T, binary string, flags ...string) *launch.PicoC
 		defer nodes.Close()
 		expectCleanStop(t, nodes.Nodes...)
 	})
-	for _, addr := range nodes.KafkaAddrs() {
-		admin := (&cluster{[]string{addr}}).admin(t)
-		eventually(t, addr+" knows all three nodes", func() bool {
+	for _, node := range nodes.Nodes {
+		admin := clusterOf(node).admin(t)
+		eventually(t, node.KafkaAddr+" knows all three nodes", func() bool {
 			brokers, err := admin.ListBrokers(t.Context())
 			return err == nil && len(brokers) == 3
 		})

@@ -71,4 +71,5 @@ def poll(consumer: Consumer) -> list[Message]:
     return messages
 
 
-cli.run(Confluent(sys.argv[1], sys.argv[2]), sys.argv[3:])
+if __name__ == "__main__":
+    cli.run(Confluent(sys.argv[1], sys.argv[2]), sys.argv[3:])
