@@ -214,7 +214,7 @@ func TestADescriptorIsTheSameSchemaAsItsText(t *testing.T) {
 	s := compile(t, schemas.Protobuf, proto3+`package p; import "google/protobuf/timestamp.proto"; import "confluent/meta.proto";
 		import "confluent/type/decimal.proto"; import "google/type/date.proto"; option go_package = "p/q";
 		message M {
-			message Before { bool b = 1; }
+			message Before { bool b = 1; bool _odd__name_2_ = 2; }
 			map<string, Before> z = 9;
 			message Between {}
 			oneof o { string s = 1 [json_name = "S"]; google.type.Date day = 2; }
@@ -226,7 +226,14 @@ func TestADescriptorIsTheSameSchemaAsItsText(t *testing.T) {
 		}`)
 	file := descriptorOf(t, s)
 	file.Name = new("orders.proto")
-	file.MessageType[0].Field[4].JsonName = nil // As in protoc's generated code.
+	// protoc's generated code has only the JSON names that were chosen.
+	for _, m := range append(file.MessageType[0].NestedType, file.MessageType[0]) {
+		for _, f := range m.Field {
+			if f.GetJsonName() != "S" {
+				f.JsonName = nil
+			}
+		}
+	}
 	raw, err := proto.Marshal(file)
 	expect(t, err, "")
 	if got := compile(t, schemas.Protobuf, base64.StdEncoding.EncodeToString(raw)).Canonical(false); got != s.Canonical(false) || !strings.Contains(got, "PII") {

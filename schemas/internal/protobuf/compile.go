@@ -93,11 +93,34 @@ func descriptorSource(raw []byte, refs map[string]*Schema) (string, error) {
 		return "", errors.New("line 1, column 1: it is neither .proto text nor a FileDescriptorProto in base64")
 	}
 	descriptor.Name, descriptor.SourceCodeInfo = new(fileName), nil
+	fillJSONNames(descriptor.MessageType)
 	file, err := link(protocompile.SearchResult{Proto: &descriptor}, refs)
 	if err != nil {
 		return "", err
 	}
 	return canonical(file, false)
+}
+
+// fillJSONNames adds the default JSON names, which protoc leaves out of generated code and the linker needs.
+func fillJSONNames(messages []*descriptorpb.DescriptorProto) {
+	for _, m := range messages {
+		for _, f := range m.Field {
+			if f.JsonName == nil {
+				f.JsonName = new(defaultJSONName(f.GetName()))
+			}
+		}
+		fillJSONNames(m.NestedType)
+	}
+}
+
+func defaultJSONName(name string) string {
+	words := strings.Split(name, "_")
+	for i, word := range words {
+		if i > 0 && word != "" {
+			words[i] = strings.ToUpper(word[:1]) + word[1:]
+		}
+	}
+	return strings.Join(words, "")
 }
 
 func link(main protocompile.SearchResult, refs map[string]*Schema) (linker.File, error) {
