@@ -36,6 +36,7 @@ type load struct {
 	perPartition int64 // Records.
 	producer     producerSettings
 	noise        []byte
+	samples      [][]byte // If there are any, values are these in turn, and not noise.
 }
 
 func newLoad(addr, topic string, size int64) *load {
@@ -47,7 +48,11 @@ func newOnePartitionLoad(addr string, size int64, producer producerSettings) *lo
 }
 
 func (l *load) value(partition int32, offset int64) []byte {
-	start := (int64(partition)*l.perPartition + offset) * recordBytes % noiseBytes
+	nth := int64(partition)*l.perPartition + offset
+	if len(l.samples) > 0 {
+		return l.samples[nth%int64(len(l.samples))]
+	}
+	start := nth * recordBytes % noiseBytes
 	return l.noise[start : start+recordBytes]
 }
 

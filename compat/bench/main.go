@@ -100,19 +100,11 @@ func run(ctx context.Context, opts options, out io.Writer) error {
 		return err
 	}
 	defer os.RemoveAll(work)
-	if slices.Contains(opts.suites, suiteLocal) {
-		if err := runLocal(ctx, opts, work, out); err != nil {
-			return err
-		}
-	}
-	if slices.Contains(opts.suites, suiteTxn) {
-		if err := runTxn(ctx, opts, work, out); err != nil {
-			return err
-		}
-	}
-	if slices.Contains(opts.suites, suiteSSE) {
-		if err := runSSE(ctx, opts, work, out); err != nil {
-			return err
+	for _, suite := range diskSuites {
+		if slices.Contains(opts.suites, suite.name) {
+			if err := suite.run(ctx, opts, work, out); err != nil {
+				return err
+			}
 		}
 	}
 	return runOnS3(ctx, opts, work, out)

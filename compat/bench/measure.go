@@ -83,16 +83,11 @@ func startBroker(ctx context.Context, target, dir string, picoFlags []string, pr
 	ctx, cancel := context.WithTimeout(ctx, startTimeout)
 	defer cancel()
 	if target == targetPico {
-		binary, err := launch.BuildPico(ctx, dir, false)
+		pico, err := startPico(ctx, dir, picoFlags)
 		if err != nil {
 			return nil, "", err
 		}
-		pico, err := launch.NewPico(binary, dir, picoFlags...)
-		if err != nil {
-			return nil, "", err
-		}
-		err = pico.Start(ctx)
-		return pico.Process, pico.KafkaAddr, err
+		return pico.Process, pico.KafkaAddr, nil
 	}
 	if target == targetKafkaDurable {
 		properties = append([]string{"log.flush.interval.messages=1"}, properties...)
@@ -102,6 +97,20 @@ func startBroker(ctx context.Context, target, dir string, picoFlags []string, pr
 		return nil, "", err
 	}
 	return kafka.Process, kafka.Addr, nil
+}
+
+func startPico(ctx context.Context, dir string, flags []string) (*launch.Pico, error) {
+	ctx, cancel := context.WithTimeout(ctx, startTimeout)
+	defer cancel()
+	binary, err := launch.BuildPico(ctx, dir, false)
+	if err != nil {
+		return nil, err
+	}
+	pico, err := launch.NewPico(binary, dir, flags...)
+	if err != nil {
+		return nil, err
+	}
+	return pico, pico.Start(ctx)
 }
 
 func roundTrip(ctx context.Context, broker *launch.Process, l *load) (result brokerResult, err error) {

@@ -16,6 +16,8 @@ var (
 	mibPerSecond      = unit{" MiB/s", 0}
 	milliseconds      = unit{" ms", 2}
 	perSecond         = unit{"/s", 2}
+	microseconds      = unit{" µs", 2}
+	percent           = unit{"%", 0}
 	wholeMilliseconds = unit{" ms", 0}
 	wholePerSecond    = unit{"/s", 0}
 	count             = unit{"", 0}

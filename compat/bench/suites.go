@@ -12,6 +12,12 @@ import (
 
 const suiteLocal = "local"
 
+// diskSuites need no S3, and print their own reports.
+var diskSuites = []struct {
+	name string
+	run  func(ctx context.Context, opts options, work string, out io.Writer) error
+}{{suiteLocal, runLocal}, {suiteTxn, runTxn}, {suiteSSE, runSSE}, {suiteSchemas, runSchemas}}
+
 // s3Suite fills a sheet. One that mostly waits runs side by side with the others that do.
 type s3Suite struct {
 	name  string
@@ -30,7 +36,10 @@ var s3Suites = []s3Suite{
 }
 
 func suiteNames() []string {
-	names := []string{suiteLocal, suiteTxn, suiteSSE}
+	var names []string
+	for _, suite := range diskSuites {
+		names = append(names, suite.name)
+	}
 	for _, suite := range s3Suites {
 		names = append(names, suite.name)
 	}

@@ -1,0 +1,106 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"net/http"
+	"os"
+	"runtime"
+	"strconv"
+
+	"github.com/picokafka/picokafka/compat/launch"
+)
+
+const (
+	suiteSchemas = "schemas"
+	// goalCheckedShare of the unchecked rate must be left with Avro.
+	goalCheckedShare = 0.8
+	// schemaLoadShare of -size is one load.
+	schemaLoadShare = 8
+)
+
+func runSchemas(ctx context.Context, opts options, work string, out io.Writer) error {
+	var s sheet
+	for _, format := range eventFormats {
+		unchecked, checked, err := format.measure(ctx, opts, work)
+		if err != nil {
+			return fmt.Errorf("%s: %s: %w", suiteSchemas, format.name, err)
+		}
+		plainRate, checkedRate := median(unchecked, produceRound.rate), median(checked, produceRound.rate)
+		s.add(format.name+", unchecked", plainRate, wholePerSecond)
+		s.add("  broker CPU for each", median(unchecked, produceRound.cpuMicros), microseconds)
+		if name := format.name + ", validated"; format.hasGoal {
+			limit := atLeast(goalCheckedShare*plainRate, "80% of unchecked")
+			s.judge(name, checkedRate, wholePerSecond, limit.provided(opts.size >= goalBytes))
+		} else {
+			s.add(name, checkedRate, wholePerSecond)
+		}
+		s.add("  broker CPU for each", median(checked, produceRound.cpuMicros), microseconds)
+		s.add("  of the unchecked rate", 100*checkedRate/plainRate, percent)
+	}
+	s.note("Produced records of ten fields and about 1 KiB; medians of %d rounds of %s; %d CPUs.", opts.rounds, opts.size/schemaLoadShare, runtime.NumCPU())
+	return s.print(out, suiteSchemas)
+}
+
+type produceRound struct {
+	phase
+	records float64
+}
+
+func (r produceRound) rate() float64      { return r.records / r.elapsed.Seconds() }
+func (r produceRound) cpuMicros() float64 { return float64(r.brokerCPU.Microseconds()) / r.records }
+
+func (f eventFormat) measure(ctx context.Context, opts options, work string) (unchecked, checked []produceRound, err error) {
+	dir, err := os.MkdirTemp(work, "schemas-")
+	if err != nil {
+		return unchecked, checked, err
+	}
+	defer os.RemoveAll(dir)
+	pico, err := startPico(ctx, dir, opts.picoFlags)
+	if err != nil {
+		return unchecked, checked, err
+	}
+	defer pico.Kill()
+	err = whileAlive(ctx, pico.Process, func(ctx context.Context) error {
+		samples, err := f.encodeSamples(ctx, "http://"+pico.HTTPAddr)
+		if err != nil {
+			return err
+		}
+		size := int64(opts.size) / schemaLoadShare
+		if _, err := produceEvents(ctx, pico, "warm-up", size, samples, false); err != nil {
+			return err
+		}
+		for turn := range 2 * opts.rounds {
+			// The order is ABBA, so that neither always follows the other.
+			rounds, validate := &unchecked, (turn+1)%4 >= 2
+			if validate {
+				rounds = &checked
+			}
+			round, err := produceEvents(ctx, pico, fmt.Sprint("turn-", turn), size, samples, validate)
+			if err != nil {
+				return err
+			}
+			*rounds = append(*rounds, round)
+		}
+		return nil
+	})
+	return unchecked, checked, err
+}
+
+// produceEvents also shows that the topic refuses a bad record just if it validates.
+func produceEvents(ctx context.Context, pico *launch.Pico, topic string, size int64, samples [][]byte, validate bool) (produceRound, error) {
+	l := newLoad(pico.KafkaAddr, topic, size)
+	l.perPartition, l.samples = max(1, l.perPartition/runRecords)*runRecords, samples
+	l.producer.topicConfigs = map[string]*string{"pico.schema": new(eventSubject), "pico.schema.validate": new(strconv.FormatBool(validate))}
+	result, err := roundTrip(ctx, pico.Process, l)
+	if err != nil {
+		return produceRound{}, err
+	}
+	_, refusal := exchange(ctx, http.MethodPost, "http://"+pico.HTTPAddr+"/"+topic, http.Header{}, "\xff")
+	if (refusal != nil) != validate {
+		return produceRound{}, errors.Join(fmt.Errorf("with validation %t, a bad record got the wrong answer", validate), refusal)
+	}
+	return produceRound{result.produce, float64(l.perPartition) * float64(l.partitions)}, nil
+}
