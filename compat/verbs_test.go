@@ -71,13 +71,30 @@ func (p *person) expectFailure(t *testing.T, input string, args []string, wants 
 }
 
 // The manual's console blocks are one session. In their output, ... stands for anything.
-func TestTheCommandLineManualsExamplesWork(t *testing.T) {
+func TestTheManualsCommandsWork(t *testing.T) {
 	t.Parallel()
+	for _, page := range []string{"cli.md", "schemas.md"} {
+		t.Run(page, func(t *testing.T) {
+			t.Parallel()
+			followManual(t, page)
+		})
+	}
+}
+
+// followManual runs each command of a page and compares its output, in which ... stands for anything.
+func followManual(t *testing.T, page string) {
 	n := startNode(t)
 	p := newPerson(t, n)
-	manual, err := os.ReadFile("../docs/cli.md")
+	manual, err := os.ReadFile("../docs/" + page)
 	check(t, err)
+	if _, err := exec.LookPath("curl"); err != nil && strings.Contains(string(manual), "$ curl") && os.Getenv("CI") == "" {
+		t.Skip("needs curl")
+	}
 	text := strings.NewReplacer("127.0.0.1:4437", n.HTTPAddr, "127.0.0.1:9092", n.KafkaAddr).Replace(string(manual))
+	for _, file := range regexp.MustCompile("(?s)`([\\w.-]+)`:\n\n```json\n(.*?\n)```").FindAllStringSubmatch(text, -1) {
+		check(t, os.WriteFile(filepath.Join(p.dir, file[1]), []byte(file[2]), 0o600))
+		text = strings.Replace(text, file[0], "", 1)
+	}
 	blocks := regexp.MustCompile("(?s)```console(\n.*?)\n```").FindAllStringSubmatch(text, -1)
 	if len(blocks) == 0 || 2*len(blocks) != strings.Count(text, "```") {
 		t.Fatal("every example must be a console block")
@@ -88,7 +105,8 @@ func TestTheCommandLineManualsExamplesWork(t *testing.T) {
 			shell := p.start(t, p.command("sh", "-c", "exec 2>&1; "+command))
 			err := shell.Wait(deadline(t))
 			pattern := strings.NewReplacer("\n"+`\.\.\.`+"\n", "\n(?s:.*)", `\.\.\.`, ".*").Replace(regexp.QuoteMeta("\n" + want))
-			if !regexp.MustCompile("^"+pattern+"$").MatchString("\n"+shell.Stdout()) || (err != nil) != strings.Contains(want, "picokafka: ") {
+			got := strings.TrimSuffix("\n"+shell.Stdout(), "\n") + "\n" // A reply's body may have no line end.
+			if !regexp.MustCompile("^"+pattern+"$").MatchString(got) || (err != nil) != strings.Contains(want, "picokafka: ") {
 				t.Fatalf("$ %s\ngot (%v):\n%s\nwant:\n%s", command, err, shell.Stdout(), want)
 			}
 		}
