@@ -127,6 +127,33 @@ func TestAWriteOfUnknownOutcomeThatLandsLate(t *testing.T) {
 	})
 }
 
+func TestAMemberThatLandedLateUnderAClassicGroupNeverComesBack(t *testing.T) {
+	simulate(t, func(t *testing.T, r *rig) {
+		r.fake.set(holdAppends)
+		late := begin(func() error {
+			_, err := r.ConsumerHeartbeat(t.Context(), "g", joining("late", "a"))
+			return err
+		})
+		synctest.Wait()
+		r.fake.loseOutcomes()
+		<-late
+		member := r.join("g", consumerOf("a"))
+		synced := begin(func() error { return r.sync("g", member) })
+		synctest.Wait()
+		r.fake.heal()
+		<-synced
+		r.listing()
+		pass(time.Hour)
+
+		r.enter("g", joining("new", "a"))
+		r.fake.compact()
+		r.restartAfter(0)
+		if members := r.describeConsumers("g").Members; len(members) != 1 {
+			t.Fatalf("want the new member alone, got %+v", members)
+		}
+	})
+}
+
 func TestAFailedAppendLosesNothingThatWasAcknowledged(t *testing.T) {
 	simulate(t, func(t *testing.T, r *rig) {
 		member := r.form("g", consumerOf("a"))

@@ -45,6 +45,7 @@ func (s *shard) load(previous *shard) {
 		s.failLoad(fmt.Errorf("loading partition %d of the groups' log: %w", s.index, err))
 	default:
 		for id, membership := range saved {
+			s.dropStrays(id, membership)
 			if g := s.groups[id]; g != nil && g.stored {
 				s.revive(g, membership)
 			}
@@ -160,6 +161,15 @@ func (s *shard) compilePatterns(all savedGroups) (err error) {
 		}
 	}
 	return nil
+}
+
+// dropStrays removes members that belong to no consumer group, or they would
+// come back with the next. A write of unknown outcome that lands late leaves them.
+func (s *shard) dropStrays(id string, saved *savedGroup) {
+	if saved.consumers == nil && len(saved.members) > 0 {
+		g := s.ensure(id)
+		s.submit(g, memberTombstones(g, slices.Sorted(maps.Keys(saved.members))))
+	}
 }
 
 // revive gives g its stored members, whose sessions start now.
