@@ -1,7 +1,7 @@
 // Package storage is the engine: it keeps streams of record batches durable in
 // one shared write-ahead log, and moves them from there into data objects.
 //
-//	Append -> stream lock: dedupe, offsets, copy into a frame -> WAL -> acknowledge, wake readers
+//	Append -> stream lock: dedupe, offsets, copy into a frame -> WAL -> wake readers, acknowledge
 //	                                                          \-> group of frames -> data object -> commit -> trim
 //
 // A frame's memory is also the tail cache, so a batch is copied once.

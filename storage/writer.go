@@ -66,7 +66,7 @@ func (e *Engine) write(f *frame) bool {
 }
 
 // acknowledge makes frames readable first, so that a writer can read what it
-// has been told is stored.
+// has been told is stored. That includes waking: a fetch session reads only what was woken.
 func (e *Engine) acknowledge(frames []*frame) {
 	for _, f := range frames {
 		for _, entry := range f.entries {
@@ -75,8 +75,8 @@ func (e *Engine) acknowledge(frames []*frame) {
 				entry.stream.closed.Store(true)
 			}
 		}
-		close(f.outcome.done)
 		e.watchers.wakeReadersOf(f.entries)
+		close(f.outcome.done)
 	}
 	e.journal.markAcknowledged(len(frames))
 }
