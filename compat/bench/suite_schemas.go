@@ -8,6 +8,7 @@ import (
 	"net/http"
 	"os"
 	"runtime"
+	"slices"
 	"strconv"
 
 	"github.com/picokafka/picokafka/compat/launch"
@@ -15,8 +16,8 @@ import (
 
 const (
 	suiteSchemas = "schemas"
-	// goalCheckedShare of the unchecked rate must be left with Avro.
-	goalCheckedShare = 0.8
+	// goalCheckedPercent of the unchecked rate must be left with Avro.
+	goalCheckedPercent = 80
 	// schemaLoadShare of -size is one load.
 	schemaLoadShare = 8
 )
@@ -28,20 +29,28 @@ func runSchemas(ctx context.Context, opts options, work string, out io.Writer) e
 		if err != nil {
 			return fmt.Errorf("%s: %s: %w", suiteSchemas, format.name, err)
 		}
-		plainRate, checkedRate := median(unchecked, produceRound.rate), median(checked, produceRound.rate)
-		s.add(format.name+", unchecked", plainRate, wholePerSecond)
-		s.add("  broker CPU for each", median(unchecked, produceRound.cpuMicros), microseconds)
-		if name := format.name + ", validated"; format.hasGoal {
-			limit := atLeast(goalCheckedShare*plainRate, "80% of unchecked")
-			s.judge(name, checkedRate, wholePerSecond, limit.provided(opts.size >= goalBytes))
-		} else {
-			s.add(name, checkedRate, wholePerSecond)
-		}
-		s.add("  broker CPU for each", median(checked, produceRound.cpuMicros), microseconds)
-		s.add("  of the unchecked rate", 100*checkedRate/plainRate, percent)
+		format.report(&s, unchecked, checked, opts.size >= goalBytes)
 	}
 	s.note("Produced records of ten fields and about 1 KiB; medians of %d rounds of %s; %d CPUs.", opts.rounds, opts.size/schemaLoadShare, runtime.NumCPU())
 	return s.print(out, suiteSchemas)
+}
+
+// report compares each turn with its neighbour, since the machine's speed drifts.
+func (f eventFormat) report(s *sheet, unchecked, checked []produceRound, largeEnough bool) {
+	s.add(f.name+", unchecked", median(unchecked, produceRound.rate), wholePerSecond)
+	s.add("  broker CPU for each", median(unchecked, produceRound.cpuMicros), microseconds)
+	s.add(f.name+", validated", median(checked, produceRound.rate), wholePerSecond)
+	s.add("  broker CPU for each", median(checked, produceRound.cpuMicros), microseconds)
+	shares := make([]float64, len(checked))
+	for i := range checked {
+		shares[i] = 100 * checked[i].rate() / unchecked[i].rate()
+	}
+	name := fmt.Sprintf("  of the unchecked rate (%.0f to %.0f)", slices.Min(shares), slices.Max(shares))
+	if share := median(shares, func(v float64) float64 { return v }); f.hasGoal {
+		s.judge(name, share, percent, atLeast(goalCheckedPercent, "the goal").provided(largeEnough))
+	} else {
+		s.add(name, share, percent)
+	}
 }
 
 type produceRound struct {

@@ -26,6 +26,8 @@ type txnLoad struct {
 	committed   []int // By producer.
 }
 
+const txnBackoff = 10 * time.Millisecond
+
 // record is one of those in a producer's nth transaction. A producer keeps to
 // its partitions, so their order is known.
 func (l *txnLoad) record(producer, n, part int) *kgo.Record {
@@ -43,7 +45,9 @@ func (l *txnLoad) prepare(ctx context.Context, producers int) error {
 	l.committed = make([]int, producers)
 	for i := range producers {
 		client, err := kgo.NewClient(kgo.SeedBrokers(l.addr), kgo.TransactionalID(fmt.Sprint(l.topic, "-", i)),
-			kgo.RecordPartitioner(kgo.ManualPartitioner()), kgo.ProducerLinger(0), kgo.ProducerBatchCompression(kgo.NoCompression()))
+			kgo.RecordPartitioner(kgo.ManualPartitioner()), kgo.ProducerLinger(0), kgo.ProducerBatchCompression(kgo.NoCompression()),
+			// Kafka often answers CONCURRENT_TRANSACTIONS, after which the default client waits up to 5 s.
+			kgo.MetadataMinAge(txnBackoff), kgo.RetryBackoffFn(func(int) time.Duration { return txnBackoff }))
 		if err != nil {
 			return err
 		}
