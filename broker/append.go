@@ -13,27 +13,22 @@ import (
 
 const maxGroupBatchBytes = 64 << 20
 
-// Append validates a Kafka client's batch and enqueues a copy of it. It may
-// change raw. Calls made one after another are stored in that order.
-func (p Partition) Append(ctx context.Context, raw []byte) (storage.Ack, error) {
-	b, options, err := p.validate(ctx, raw)
-	if err != nil {
-		return storage.Ack{}, err
-	}
-	if b.IsTransactional() {
-		return storage.Ack{}, ErrTransactional
-	}
-	return p.broker.engine.Append(ctx, p.stream, b, options)
+// Checked is a Kafka client's batch with its topic's verdict on it.
+type Checked struct {
+	batch batch.Batch
+	stamp storage.Stamp
+	err   error
 }
 
-// validate also counts as a use of the topic.
-func (p Partition) validate(ctx context.Context, raw []byte) (batch.Batch, storage.AppendOptions, error) {
-	if err := cmp.Or(p.checkSize(len(raw)), p.broker.Renew(ctx, p.topic)); err != nil {
-		return nil, storage.AppendOptions{}, err
+// Check judges a Kafka client's batch for an append to this partition, and counts as a use of
+// the topic. It may change raw, which must outlive the result.
+func (p Partition) Check(ctx context.Context, raw []byte) (c Checked) {
+	if c.err = cmp.Or(p.checkSize(len(raw)), p.broker.Renew(ctx, p.topic)); c.err != nil {
+		return c
 	}
-	rules, options := p.rules(), storage.AppendOptions{Epoch: p.epoch}
+	rules := p.rules()
 	if config := p.topic.Config; config.LogAppendTime() {
-		options.Stamp = storage.StampNow
+		c.stamp = storage.StampNow
 	} else {
 		now := p.broker.Now().UnixMilli()
 		rules.MinTime = now - config.TimestampBeforeMaxMs()
@@ -42,8 +37,25 @@ func (p Partition) validate(ctx context.Context, raw []byte) (batch.Batch, stora
 			rules.MinTime = math.MinInt64
 		}
 	}
-	b, err := p.check(ctx, raw, rules)
-	return b, options, err
+	c.batch, c.err = p.check(ctx, raw, rules)
+	return c
+}
+
+// Append is Check and then AppendChecked.
+func (p Partition) Append(ctx context.Context, raw []byte) (storage.Ack, error) {
+	return p.AppendChecked(ctx, p.Check(ctx, raw))
+}
+
+// AppendChecked enqueues a copy of the batch, unless it was refused. Calls made
+// one after another are stored in that order.
+func (p Partition) AppendChecked(ctx context.Context, c Checked) (storage.Ack, error) {
+	if c.err != nil {
+		return storage.Ack{}, c.err
+	}
+	if c.batch.IsTransactional() {
+		return storage.Ack{}, ErrTransactional
+	}
+	return p.broker.engine.Append(ctx, p.stream, c.batch, storage.AppendOptions{Epoch: p.epoch, Stamp: c.stamp})
 }
 
 // AppendRecords enqueues records as one batch, under the same checks as Append.

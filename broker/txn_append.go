@@ -9,21 +9,19 @@ import (
 	"github.com/picokafka/picokafka/storage/batch"
 )
 
-// AppendFrom is Append for a producer that has a transactional id. If that adds
+// AppendFrom is AppendChecked for a producer that has a transactional id. If that adds
 // implicitly, it may wait for a metadata write, which AddToTxn lets many
 // partitions share beforehand.
-func (p Partition) AppendFrom(ctx context.Context, from TxnProducer, raw []byte) (storage.Ack, error) {
-	b, options, err := p.validate(ctx, raw)
+func (p Partition) AppendFrom(ctx context.Context, from TxnProducer, c Checked) (storage.Ack, error) {
+	b := c.batch
 	switch {
-	case err != nil:
-		return storage.Ack{}, err
-	case !b.IsTransactional():
-		return p.broker.engine.Append(ctx, p.stream, b, options)
+	case c.err != nil || !b.IsTransactional():
+		return p.AppendChecked(ctx, c)
 	case from.ID != b.ProducerID():
 		return storage.Ack{}, fmt.Errorf("%w: one request has batches of producers %d and %d", ErrWrongProducer, from.ID, b.ProducerID())
 	}
 	from.Epoch = b.ProducerEpoch()
-	return p.appendInTxn(ctx, from, b, options)
+	return p.appendInTxn(ctx, from, b, storage.AppendOptions{Epoch: p.epoch, Stamp: c.stamp})
 }
 
 // AppendTxnRecords is AppendRecords inside the producer's transaction.

@@ -450,7 +450,7 @@ func TestClientBatchesInATransaction(t *testing.T) {
 	inCluster(t, 1, func(s *site) {
 		p, other, partition := s.producer(1, "t", true), s.producer(1, "other", true), s.partition(1, 0)
 		send := func(as broker.TxnProducer, raw []byte) error {
-			_, err := partition.AppendFrom(s.t.Context(), as, raw)
+			_, err := partition.AppendFrom(s.t.Context(), as, partition.Check(s.t.Context(), raw))
 			return err
 		}
 		_, err := partition.Append(s.t.Context(), clientBatch(p.TxnProducer, 0))

@@ -42,6 +42,31 @@ func TestABadRecordFailsItsBatchAndIsNamed(t *testing.T) {
 	expectEqual(t, "stored records", countRecords(t, n.KafkaAddr, topic), 0)
 }
 
+func TestEachBatchOfARequestGetsItsOwnVerdict(t *testing.T) {
+	t.Parallel()
+	n := startNode(t)
+	const partitions = 8
+	call(t, http.MethodPut, n.url("/_schemas/order"), orderSchema, "Content-Type: application/avro").expect(t, http.StatusNoContent)
+	topic := createTopic(t, n.KafkaAddr, partitions, "pico.schema=order", "pico.schema.validate=true")
+	req := produceRequest(topic, nil)
+	req.Topics[0].Partitions = nil
+	var want []error
+	for index := range int32(partitions + 1) {
+		value, verdict := goodOrder, error(nil)
+		if index == partitions {
+			verdict = kerr.UnknownTopicOrPartition
+		} else if index%3 == 1 {
+			value, verdict = badOrder, kerr.InvalidRecord
+		}
+		req.Topics[0].Partitions = append(req.Topics[0].Partitions, kmsg.ProduceRequestTopicPartition{Partition: index, Records: seal(newBatch(value))})
+		want = append(want, verdict)
+	}
+	for i, got := range dial(t, n.KafkaAddr).roundTrip(t, req).(*kmsg.ProduceResponse).Topics[0].Partitions {
+		expectError(t, fmt.Sprint("partition ", i), kerr.ErrorForCode(got.ErrorCode), want[i])
+	}
+	expectEqual(t, "stored records", countRecords(t, n.KafkaAddr, topic), 5)
+}
+
 func TestCompressedBatchesAreCheckedInside(t *testing.T) {
 	t.Parallel()
 	n := startNode(t)

@@ -38,9 +38,13 @@ func distinct[K comparable, T any](items []T, keyOf func(T) K) []mention[K, T] {
 // mapConcurrently returns change's result for each item. A panic is raised
 // again in the caller, where it ends one connection and not the process.
 func mapConcurrently[T, R any](items []T, change func(T) R) []R {
+	return mapAtMost(concurrentChanges, items, change)
+}
+
+func mapAtMost[T, R any](atOnce int, items []T, change func(T) R) []R {
 	results := make([]R, len(items))
 	var group errgroup.Group
-	group.SetLimit(concurrentChanges)
+	group.SetLimit(atOnce)
 	for i, item := range items {
 		group.Go(func() (err error) {
 			defer func() {

@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"runtime"
 
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
@@ -153,12 +154,17 @@ func (p *pendingProduce) enqueueTopic(h *handler, req *kmsg.ProduceRequest, from
 	to.Default()
 	to.Topic, to.TopicID = from.Topic, from.TopicID
 	to.Partitions = make([]kmsg.ProduceResponseTopicPartition, len(from.Partitions))
+	verdicts := p.checkAhead(h, topic, from.Partitions)
 	for i := range from.Partitions {
 		asked, pending := &from.Partitions[i], pendingAppend{result: &to.Partitions[i]}
+		var verdict *broker.Checked
+		if verdicts != nil {
+			verdict = verdicts[i]
+		}
 		pending.result.Default()
 		pending.result.Partition = asked.Partition
 		target := partitionRef{ref, asked.Partition}
-		if err := p.append(h, topic, target, asked.Records, &pending); err != nil {
+		if err := p.append(h, topic, target, asked.Records, verdict, &pending); err != nil {
 			p.refuse(h, target, onlyBatch(asked.Records), &pending, err)
 			continue
 		}
@@ -166,7 +172,22 @@ func (p *pendingProduce) enqueueTopic(h *handler, req *kmsg.ProduceRequest, from
 	}
 }
 
-func (p *pendingProduce) append(h *handler, topic namedTopic, ref partitionRef, records []byte, into *pendingAppend) (err error) {
+// checkAhead checks a topic's batches on all cores if it has a schema, which one
+// connection's goroutine could not keep up with. A batch that it leaves out gets nil.
+func (p *pendingProduce) checkAhead(h *handler, topic namedTopic, asked []kmsg.ProduceRequestTopicPartition) []*broker.Checked {
+	if len(asked) < 2 || topic.err != nil || !topic.topic.Config.Binding().Validate {
+		return nil
+	}
+	return mapAtMost(runtime.GOMAXPROCS(0), asked, func(from kmsg.ProduceRequestTopicPartition) *broker.Checked {
+		partition, err := h.broker.Partition(topic.topic, from.Partition)
+		if err != nil {
+			return nil
+		}
+		return new(partition.Check(p.deadline, from.Records))
+	})
+}
+
+func (p *pendingProduce) append(h *handler, topic namedTopic, ref partitionRef, records []byte, verdict *broker.Checked, into *pendingAppend) (err error) {
 	if p.turnedAway != nil {
 		return p.turnedAway
 	}
@@ -181,10 +202,13 @@ func (p *pendingProduce) append(h *handler, topic namedTopic, ref partitionRef, 
 			return err
 		}
 	}
+	if verdict == nil {
+		verdict = new(into.partition.Check(p.deadline, records))
+	}
 	if p.transactional {
-		into.ack, err = into.partition.AppendFrom(p.deadline, p.producer, records)
+		into.ack, err = into.partition.AppendFrom(p.deadline, p.producer, *verdict)
 	} else {
-		into.ack, err = into.partition.Append(p.deadline, records)
+		into.ack, err = into.partition.AppendChecked(p.deadline, *verdict)
 	}
 	return err
 }
