@@ -98,8 +98,8 @@ func (b *Broker) TopicByPath(ctx context.Context, path string) (*Topic, error) {
 }
 
 func (b *Broker) find(ctx context.Context, lookup func(*state.View) *Topic) (*Topic, error) {
-	t, err := lookup(b.meta.view()), error(nil)
-	switch {
+	var err error
+	switch t := lookup(b.meta.view()); {
 	case t == nil:
 		err = b.catchUpForRequest(ctx)
 	case b.isDue(t):

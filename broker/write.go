@@ -36,7 +36,7 @@ type Write struct {
 
 // Write enqueues the records as one batch, as AppendRecords does. It checks the
 // writer, that the partition is open, IfNext, the fault and the records, and the
-// sequence, in that order. What the partition's state refuses is a *storage.Refusal.
+// sequence, in that order. What the partition's state refuses is a *storage.RefusalError.
 func (p Partition) Write(ctx context.Context, w Write) (storage.Ack, error) {
 	if err := errors.Join(CheckWritable(p.topic), p.broker.Renew(ctx, p.topic)); err != nil {
 		return storage.Ack{}, err

@@ -48,14 +48,14 @@ func (s *site) mustSend(via int32, w broker.Write) storage.Ack {
 	return ack
 }
 
-func (s *site) wantRefusal(via int32, w broker.Write, want error) *storage.Refusal {
+func (s *site) wantRefusal(via int32, w broker.Write, want error) storage.RefusalError {
 	s.t.Helper()
 	_, err := s.send(via, w)
-	refusal, _ := errors.AsType[*storage.Refusal](err)
+	refusal, _ := errors.AsType[*storage.RefusalError](err)
 	if !errors.Is(err, want) || refusal == nil {
 		s.t.Fatalf("%+v: got %v, want the refusal %v", w, err, want)
 	}
-	return refusal
+	return *refusal
 }
 
 func (s *site) bounds(via int32) storage.Bounds {

@@ -136,12 +136,12 @@ func TestAMemberThatLandedLateUnderAClassicGroupNeverComesBack(t *testing.T) {
 		})
 		synctest.Wait()
 		r.fake.loseOutcomes()
-		<-late
+		r.want(<-late, ErrUnavailable)
 		member := r.join("g", consumerOf("a"))
 		synced := begin(func() error { return r.sync("g", member) })
 		synctest.Wait()
 		r.fake.heal()
-		<-synced
+		r.want(<-synced, ErrUnavailable)
 		r.listing()
 		pass(time.Hour)
 

@@ -55,7 +55,7 @@ func (c call) writer() (none broker.Writer, err error) {
 // neither a result nor an error if the request went to another node.
 func (h *streams) write(c call, body *recordsBody, terms broker.Write) (*appended, error) {
 	stored, err := h.router.append(c, body, terms, func() (partitionRef, error) { return h.choosePartition(c, body, terms) })
-	if refusal, ok := errors.AsType[*storage.Refusal](err); ok {
+	if refusal, ok := errors.AsType[*storage.RefusalError](err); ok {
 		return nil, c.explain(refusal, terms)
 	}
 	if stored == nil {
@@ -83,7 +83,7 @@ func (h *streams) choosePartition(c call, body *recordsBody, terms broker.Write)
 }
 
 // explain answers a write that the stream's state refused.
-func (c call) explain(r *storage.Refusal, asked broker.Write) error {
+func (c call) explain(r *storage.RefusalError, asked broker.Write) error {
 	c.setPlace(place{next: r.Next, closed: r.Closed})
 	var p *problem
 	switch isNew := r.Writer.ID == ""; {

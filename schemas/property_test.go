@@ -187,8 +187,8 @@ func TestJSONSurvivesAvroAndGoavroReadsTheSameValue(t *testing.T) {
 
 func TestTheWalkerAgreesWithGoavro(t *testing.T) {
 	// goavro allocates for whatever count it reads.
-	defer func(count int64) { goavro.MaxBlockCount = count }(goavro.MaxBlockCount) //nolint:reassign // Its only setting for this.
-	goavro.MaxBlockCount = 65_536                                                  //nolint:reassign // As above.
+	defer func(count int64) { goavro.MaxBlockCount = count }(goavro.MaxBlockCount)
+	goavro.MaxBlockCount = 65_536
 	// Where the specification forbids what goavro lets through.
 	stricter := []string{"not UTF-8", "more than 32 bits", "more than 64 bits", "claims to have", "negative size"}
 	var valid, invalid int

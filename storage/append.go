@@ -91,7 +91,7 @@ var errNeedCheckpoint = errors.New("the checkpoint is not loaded")
 
 // Append gives a valid batch or a marker its offsets and enqueues a copy of it. It may
 // change b's header. It blocks only for memory, to load producer state, for a
-// hand-over and before a Refusal, and after an error nothing was stored.
+// hand-over and before a RefusalError, and after an error nothing was stored.
 func (e *Engine) Append(ctx context.Context, id catalog.StreamID, b batch.Batch, opts AppendOptions) (Ack, error) {
 	if len(b) > MaxBatchBytes {
 		return Ack{}, fmt.Errorf("%w: %d bytes, and the limit is %d", batch.ErrTooLarge, len(b), MaxBatchBytes)
@@ -113,7 +113,7 @@ func (e *Engine) Append(ctx context.Context, id catalog.StreamID, b batch.Batch,
 		if err != nil || ack.Duplicate {
 			e.journal.unreserve(room)
 		}
-		switch refusal, refused := errors.AsType[*Refusal](err); {
+		switch refusal, refused := errors.AsType[*RefusalError](err); {
 		case refused:
 			if patientUntil.IsZero() {
 				patientUntil = time.Now().Add(maxTurnWait)
@@ -146,13 +146,8 @@ func (e *Engine) enqueue(id catalog.StreamID, b batch.Batch, note encodedNote, o
 	if err != nil {
 		return Ack{}, err
 	}
-	if opts.Epoch != nil && *opts.Epoch != s.epoch {
-		return Ack{}, ErrNotOwner
-	}
-	if opts.Admit != nil {
-		if err := opts.Admit(); err != nil {
-			return Ack{}, err
-		}
+	if err := opts.admit(s); err != nil {
+		return Ack{}, err
 	}
 	now, stamp := e.meta.Now().UnixMilli(), opts.Stamp
 	ack := Ack{BaseOffset: s.next, AppendTime: -1, StartOffset: stored.Start}
@@ -205,6 +200,17 @@ func (e *Engine) enqueue(id catalog.StreamID, b batch.Batch, note encodedNote, o
 	s.next, s.stamp, s.newest = b.NextOffset(), max(s.stamp, ack.AppendTime), outcome
 	ack.NextOffset, ack.outcome = s.next, outcome
 	return ack, nil
+}
+
+// admit applies the caller's own conditions, under the stream's lock.
+func (o *AppendOptions) admit(s *stream) error {
+	if o.Epoch != nil && *o.Epoch != s.epoch {
+		return ErrNotOwner
+	}
+	if o.Admit != nil {
+		return o.Admit()
+	}
+	return nil
 }
 
 // lockToWrite returns the stream's state for its present epoch. The caller must

@@ -29,9 +29,9 @@ type (
 	Note = producers.Note
 )
 
-// Refusal is an error that says what in the stream stands against an append.
+// RefusalError is an error that says what in the stream stands against an append.
 // That state is durable by the time it is returned.
-type Refusal struct {
+type RefusalError struct {
 	Reason error
 	Next   int64 // The stream's end.
 	Closed bool
@@ -42,8 +42,8 @@ type Refusal struct {
 	turn *turn
 }
 
-func (r *Refusal) Error() string { return r.Reason.Error() }
-func (r *Refusal) Unwrap() error { return r.Reason }
+func (r *RefusalError) Error() string { return r.Reason.Error() }
+func (r *RefusalError) Unwrap() error { return r.Reason }
 
 // checkTerms holds an append to the stream's state. It reports a repeat if what
 // the append asks for has been done. The stream's producers are loaded if there is a note.
@@ -74,7 +74,7 @@ func (e *Engine) checkTerms(s *stream, b batch.Batch, opts *AppendOptions, now i
 	if err == nil {
 		return repeat, nil
 	}
-	refusal := &Refusal{Reason: err, Next: s.next, Closed: s.closing, Writer: last, outcome: s.lastOutcome()}
+	refusal := &RefusalError{Reason: err, Next: s.next, Closed: s.closing, Writer: last, outcome: s.lastOutcome()}
 	if mayHaveOvertaken(note.Writer, last, err) && !s.closing {
 		refusal.turn = e.turns.join(turnKey{s.id, Writer{ID: note.Writer.ID, Epoch: note.Writer.Epoch, Seq: note.Writer.Seq - 1}})
 	}
@@ -95,7 +95,7 @@ func (s *stream) lastOutcome() *outcome {
 
 // settle returns nil if the append should be tried again, and otherwise the
 // refusal, once no crash can undo its reason.
-func (e *Engine) settle(ctx context.Context, r *Refusal, patientUntil time.Time) error {
+func (e *Engine) settle(ctx context.Context, r *RefusalError, patientUntil time.Time) error {
 	if r.turn != nil {
 		timer := time.NewTimer(time.Until(patientUntil))
 		defer timer.Stop()

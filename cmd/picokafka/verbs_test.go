@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"reflect"
 	"regexp"
 	"slices"
 	"strings"
@@ -65,7 +66,7 @@ func TestClientFlagsAreDocumentedAndOnlyThoseThatConnectHaveVariables(t *testing
 		t.Fatal(err)
 	}
 	for _, verb := range grammar(t).Leaves(true) {
-		if _, ok := verb.Target.Addr().Interface().(clientVerb); !ok {
+		if _, ok := reflect.TypeAssert[clientVerb](verb.Target.Addr()); !ok {
 			continue
 		}
 		for _, flag := range verb.Flags {

@@ -1,5 +1,7 @@
 package fault
 
+import "slices"
+
 const (
 	maxProblems        = 20
 	maxComparisons     = 1_000_000
@@ -15,23 +17,23 @@ func Problem(format string, args ...any) Problems { return Problems{*New(format,
 
 // And joins two lists, and keeps the first maxProblems.
 func (p Problems) And(more Problems) Problems {
-	return append(p[:len(p):len(p)], more[:min(len(more), maxProblems-len(p))]...)
+	return append(slices.Clip(p), more[:min(len(more), maxProblems-len(p))]...)
 }
 
 // InField puts every problem inside a field.
 func (p Problems) InField(name string) Problems {
-	return p.each(func(v *Violation) { v.InField(name) })
+	return p.each(func(v *Violation) *Violation { return v.InField(name) })
 }
 
 // InItems puts every problem inside the items of an array or the values of a map.
 func (p Problems) InItems() Problems {
-	return p.each(func(v *Violation) { v.in("[]") })
+	return p.each(func(v *Violation) *Violation { return v.in("[]") })
 }
 
-func (p Problems) each(change func(*Violation)) Problems {
+func (p Problems) each(change func(*Violation) *Violation) Problems {
 	changed := append(Problems(nil), p...)
 	for i := range changed {
-		change(&changed[i])
+		changed[i] = *change(&changed[i])
 	}
 	return changed
 }

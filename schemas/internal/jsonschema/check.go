@@ -46,7 +46,7 @@ func (s *Schema) newChecker() (*checker, error) {
 	}
 	c := &checker{root: root}
 	seen := map[*library.Schema]bool{nil: true}
-	for pending := append(anchored, root); len(pending) > 0; {
+	for pending := append([]*library.Schema{root}, anchored...); len(pending) > 0; {
 		next := pending[len(pending)-1]
 		if pending = pending[:len(pending)-1]; !seen[next] {
 			seen[next] = true

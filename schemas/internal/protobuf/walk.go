@@ -174,7 +174,7 @@ func (f *field) locate(bad *fault.Violation, before []byte, number protowire.Num
 			}
 			before = before[size:]
 		}
-		bad.InItem(index)
+		bad = bad.InItem(index)
 	}
 	return bad.InField(f.name)
 }

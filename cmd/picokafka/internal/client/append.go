@@ -88,7 +88,7 @@ func (w *Writer) Append(ctx context.Context, values [][]byte) (Ack, error) {
 
 // mayBeForgotten knows how each protocol answers a producer that it has not seen start. pico's 400 has other causes too.
 func (w *Writer) mayBeForgotten(err error) bool {
-	if refusal, _ := errors.AsType[*Refusal](err); Refused(err, http.StatusConflict) {
+	if refusal, _ := errors.AsType[*RefusalError](err); Refused(err, http.StatusConflict) {
 		return refusal.header.Get("Producer-Expected-Seq") == "0"
 	}
 	return Refused(err, http.StatusBadRequest)

@@ -72,7 +72,7 @@ func MediaType(contentType string) string {
 // Head returns a refusal with status 404 if there is no such stream.
 func (s *Stream) Head(ctx context.Context) (Info, error) {
 	got, err := s.send(ctx, s.request(http.MethodHead))
-	if refusal, ok := errors.AsType[*Refusal](err); ok && refusal.Message == "" {
+	if refusal, ok := errors.AsType[*RefusalError](err); ok && refusal.Message == "" {
 		// The answer to HEAD has no body to give a reason in.
 		if _, reason := s.Read(ctx, Now); Refused(reason, refusal.Status) {
 			err = reason
@@ -128,7 +128,7 @@ func (s *Stream) Delete(ctx context.Context) (deleted bool, err error) {
 		return err == nil, err
 	}
 	// Any other server has a 404 too, but one in JSON or HTML.
-	if refusal, _ := errors.AsType[*Refusal](err); !slices.Contains([]string{"", "text/plain"}, MediaType(refusal.header.Get("Content-Type"))) {
+	if refusal, _ := errors.AsType[*RefusalError](err); !slices.Contains([]string{"", "text/plain"}, MediaType(refusal.header.Get("Content-Type"))) {
 		return false, errNotANode
 	}
 	return false, nil

@@ -59,7 +59,7 @@ func (r *Reader) Read(ctx context.Context) (Page, error) {
 	page, err := r.fetch(ctx, false)
 	// Retention may move the start again meanwhile.
 	for oldest := r.next == Oldest; oldest && Refused(err, http.StatusGone); page, err = r.fetch(ctx, false) {
-		refusal, _ := errors.AsType[*Refusal](err)
+		refusal, _ := errors.AsType[*RefusalError](err)
 		start := refusal.header.Get("Pico-Start-Seq")
 		if start == "" || start == r.next {
 			break

@@ -35,20 +35,20 @@ const (
 // ErrUnknownOutcome marks a write that failed after it may have taken effect.
 var ErrUnknownOutcome = errors.New("it may or may not have taken effect")
 
-// Refusal is an answer other than success.
-type Refusal struct {
+// RefusalError is an answer other than success.
+type RefusalError struct {
 	Status  int
 	Message string
 	header  http.Header
 }
 
-func (r *Refusal) Error() string {
+func (r *RefusalError) Error() string {
 	return fmt.Sprintf("%s (status %d)", cmp.Or(r.Message, strings.ToLower(http.StatusText(r.Status))), r.Status)
 }
 
 // Refused reports whether err is a refusal with this status, and the request is known to have had no effect.
 func Refused(err error, status int) bool {
-	refusal, ok := errors.AsType[*Refusal](err)
+	refusal, ok := errors.AsType[*RefusalError](err)
 	return ok && refusal.Status == status && !errors.Is(err, ErrUnknownOutcome)
 }
 
@@ -98,7 +98,7 @@ func (c *Client) send(ctx context.Context, r *request) (*reply, error) {
 
 // classify tells whether a failure may pass, and whether the request may have had its effect.
 func classify(err error) (passing, doubtful bool) {
-	refusal, ok := errors.AsType[*Refusal](err)
+	refusal, ok := errors.AsType[*RefusalError](err)
 	if !ok {
 		return true, endpoint.DialError(err) == nil
 	}
@@ -180,14 +180,14 @@ func (c *Client) follow(ctx context.Context, base string, r *request) (*reply, e
 		}
 		r.owner.Store(new(base))
 	}
-	return nil, &Refusal{Status: http.StatusLoopDetected, Message: "the nodes redirect in a circle: check their --http-address"}
+	return nil, &RefusalError{Status: http.StatusLoopDetected, Message: "the nodes redirect in a circle: check their --http-address"}
 }
 
 // nodeOf returns the address of the node that a redirect names. The path and the query stay the request's.
 func nodeOf(redirect *reply, from string) (string, error) {
 	to, err := url.Parse(redirect.header.Get("Location"))
 	if err != nil || to.Host == "" || to.Scheme != "https" && (to.Scheme != "http" || strings.HasPrefix(from, "https:")) {
-		return "", &Refusal{Status: redirect.status, Message: "a redirect does not lead to a node, or would leave TLS"}
+		return "", &RefusalError{Status: redirect.status, Message: "a redirect does not lead to a node, or would leave TLS"}
 	}
 	prefix, _, _ := strings.Cut(to.EscapedPath(), "/_") // Where the client's own part begins.
 	return to.Scheme + "://" + to.Host + prefix, nil
@@ -215,12 +215,12 @@ func (c *Client) exchange(ctx context.Context, base string, r *request) (*reply,
 }
 
 // refusalOf finds the reason in the JSON of pico or the text of Durable Streams.
-func refusalOf(got *reply) *Refusal {
+func refusalOf(got *reply) *RefusalError {
 	const maxMessageBytes = 1 << 10
 	var problem struct{ Error, Message string }
 	if json.Unmarshal(got.body, &problem) != nil && strings.HasPrefix(got.header.Get("Content-Type"), "text/plain") {
 		problem.Message = strings.TrimSpace(string(got.body))
 	}
 	message := cmp.Or(problem.Message, problem.Error, got.header.Get("X-Error"))
-	return &Refusal{Status: got.status, Message: message[:min(len(message), maxMessageBytes)], header: got.header}
+	return &RefusalError{Status: got.status, Message: message[:min(len(message), maxMessageBytes)], header: got.header}
 }

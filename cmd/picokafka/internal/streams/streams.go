@@ -70,7 +70,7 @@ func (a partitionArgs) with(console report.Console, work func(session) error) er
 		return err
 	}
 	err = work(session{stream, notes})
-	if refusal, ok := err.(*client.Refusal); ok && refusal.Status == http.StatusNotFound { //nolint:errorlint // A wrapped one has more to say.
+	if refusal, ok := err.(*client.RefusalError); ok && refusal.Status == http.StatusNotFound { //nolint:errorlint // A wrapped one has more to say.
 		return fmt.Errorf("there is no stream %s at %s", stream.Name, strings.Join(c.Endpoints, ","))
 	}
 	return err
