@@ -162,7 +162,7 @@ func TestALiveGroupRollsToTheConsumerProtocolAndBack(t *testing.T) {
 			g.awaitShares(t, members...)
 			g.expectProgress(t)
 			roll := func(join func() *member, wantType string) {
-				for range len(members) {
+				for range members {
 					members = append(members, join())
 					g.awaitShares(t, members...)
 					g.expectProgress(t)

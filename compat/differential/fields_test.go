@@ -79,7 +79,7 @@ func (n *names) fieldOf(path string, v reflect.Value) field {
 
 func (n *names) fieldsOf(path string, v reflect.Value) []field {
 	defaults := reflect.New(v.Type())
-	if d, ok := defaults.Interface().(interface{ Default() }); ok {
+	if d, ok := reflect.TypeAssert[interface{ Default() }](defaults); ok {
 		d.Default()
 	}
 	var fields []field
@@ -211,8 +211,8 @@ func eachStruct(v reflect.Value, visit func(reflect.Value)) {
 		}
 	case v.Kind() == reflect.Struct:
 		visit(v)
-		for i := range v.NumField() {
-			eachStruct(v.Field(i), visit)
+		for _, field := range v.Fields() {
+			eachStruct(field, visit)
 		}
 	}
 }
