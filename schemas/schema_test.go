@@ -87,6 +87,7 @@ func TestAFaultInASchemaHasAPosition(t *testing.T) {
 		{schemas.Protobuf, proto3 + "message M {\r\n  strng a = 1; }", "line 2, column 3"},
 		{schemas.Protobuf, proto3 + "\nimport \"other.proto\";", `line 2, column 8: the import "other.proto" is not among`},
 		{schemas.Protobuf, proto3 + "option (a) = " + strings.Repeat("{a ", 101), "nested more than 100 deep"},
+		{schemas.Protobuf, " \r\n", "it is empty"},
 		{schemas.Protobuf, "abcd", "neither .proto text nor a FileDescriptorProto"},
 	} {
 		_, err := schemas.Compile(tc.format, tc.text, nil)
@@ -177,6 +178,7 @@ func TestCanonicalFormsTellSchemasApart(t *testing.T) {
 		{schemas.JSON, bom + "{\r\n \"title\": \"\\u0061\" }", `{"title":"a"}`, true, true},
 		{schemas.JSON, `{"title":"a","type":"null"}`, `{"type":"null","title":"a"}`, false, true},
 		{schemas.JSON, `{"title":"a"}`, `{"title":"b"}`, false, false},
+		{schemas.Protobuf, proto3 + "// Note\rmessage M {\r M m = 1; }", proto3 + "message M{.M m=1;}", true, true},
 		{schemas.Protobuf, bom + proto3 + "// Note {\r\npackage p; message M {\r\n M m = 1; }", proto3 + "package p; message M{.p.M m=1;}", true, true},
 		{schemas.Protobuf, proto3 + "message M { int32 a = 1; oneof o { bool c = 4; bool d = 2; } bool b = 3; }", proto3 + "message M { bool b = 3; oneof o { bool d = 2; bool c = 4; } int32 a = 1; }", false, true},
 		{schemas.Protobuf, proto3 + "message A {} message B {}", proto3 + "message B {} message A {}", false, false},

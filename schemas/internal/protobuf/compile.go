@@ -62,6 +62,11 @@ func Compile(text string, refs map[string]*Schema) (s *Schema, err error) {
 			return nil, err
 		}
 	}
+	if strings.TrimSpace(text) == "" {
+		return nil, errors.New("line 1, column 1: it is empty")
+	}
+	// Only LF ends a comment, which in a file with CR alone would swallow the rest.
+	text = strings.NewReplacer("\r\n", "\n", "\r", "\n").Replace(text)
 	if err := checkNesting(text); err != nil {
 		return nil, err
 	}
