@@ -41,14 +41,9 @@ func (p Partition) Check(ctx context.Context, raw []byte) (c Checked) {
 	return c
 }
 
-// Append is Check and then AppendChecked.
-func (p Partition) Append(ctx context.Context, raw []byte) (storage.Ack, error) {
-	return p.AppendChecked(ctx, p.Check(ctx, raw))
-}
-
-// AppendChecked enqueues a copy of the batch, unless it was refused. Calls made
+// Append enqueues a copy of the batch, unless it was refused. Calls made
 // one after another are stored in that order.
-func (p Partition) AppendChecked(ctx context.Context, c Checked) (storage.Ack, error) {
+func (p Partition) Append(ctx context.Context, c Checked) (storage.Ack, error) {
 	if c.err != nil {
 		return storage.Ack{}, c.err
 	}
@@ -58,7 +53,7 @@ func (p Partition) AppendChecked(ctx context.Context, c Checked) (storage.Ack, e
 	return p.broker.engine.Append(ctx, p.stream, c.batch, storage.AppendOptions{Epoch: p.epoch, Stamp: c.stamp})
 }
 
-// AppendRecords enqueues records as one batch, under the same checks as Append.
+// AppendRecords enqueues records as one batch, under the same rules as Check.
 // They all get the node's time, which rises with each batch.
 func (p Partition) AppendRecords(ctx context.Context, records []batch.Record) (storage.Ack, error) {
 	return p.appendBuilt(ctx, records, func(b batch.Batch, options storage.AppendOptions) (storage.Ack, error) {

@@ -137,7 +137,7 @@ func TestBothProtocolsMeetTheSameChecks(t *testing.T) {
 		"too large": {small, batch.Record{Value: make([]byte, 100)}, batch.ErrTooLarge},
 	} {
 		p, records := firstPartition(t, b, tc.topic), []batch.Record{tc.record}
-		_, viaKafka := p.Append(t.Context(), batch.Build(nil, time.Now().UnixMilli(), records))
+		_, viaKafka := p.Append(t.Context(), p.Check(t.Context(), batch.Build(nil, time.Now().UnixMilli(), records)))
 		_, viaHTTP := p.AppendRecords(t.Context(), records)
 		if !errors.Is(viaKafka, tc.want) || !errors.Is(viaHTTP, tc.want) {
 			t.Errorf("%s: got %v and %v; want %v", name, viaKafka, viaHTTP, tc.want)

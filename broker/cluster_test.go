@@ -54,6 +54,12 @@ func (s *site) partition(node, index int32) broker.Partition {
 	return p
 }
 
+func (s *site) appendBatch(node, index int32, raw []byte) (storage.Ack, error) {
+	s.t.Helper()
+	p := s.partition(node, index)
+	return p.Append(s.t.Context(), p.Check(s.t.Context(), raw))
+}
+
 // owner returns the partition's owner as the node sees it.
 func (s *site) owner(node, index int32) int32 {
 	owner, _ := s.partition(node, index).Leader()

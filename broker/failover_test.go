@@ -157,7 +157,7 @@ func TestRecoveryReadsCheckpointsSideBySide(t *testing.T) {
 		s.AwaitBalance()
 		time.Sleep(7 * time.Millisecond) // Out of step with the flushes.
 		send := func(via, index, sequence int32) (duplicate bool) {
-			ack, err := s.partition(via, index).Append(s.t.Context(), sequenced(sequence))
+			ack, err := s.appendBatch(via, index, sequenced(sequence))
 			must(s.t, err)
 			must(s.t, ack.Wait(s.t.Context()))
 			return ack.Duplicate

@@ -51,12 +51,12 @@ func TestNewOwnerLoadsProducersBeforeTheirNextBatch(t *testing.T) {
 	})
 	inCluster(t, 2, func(s *site) {
 		index := s.ownedBy(1)
-		_, err := s.partition(1, index).Append(s.t.Context(), sequenced(0))
+		_, err := s.appendBatch(1, index, sequenced(0))
 		must(s.t, err)
 		s.Move(s.topic, index, 2)
 		time.Sleep(roundTrip)
 		began := time.Now()
-		if ack, err := s.partition(2, index).Append(s.t.Context(), sequenced(0)); err != nil || !ack.Duplicate || time.Since(began) > 0 {
+		if ack, err := s.appendBatch(2, index, sequenced(0)); err != nil || !ack.Duplicate || time.Since(began) > 0 {
 			s.t.Errorf("a retry got %+v, %v after %v", ack, err, time.Since(began))
 		}
 	}, slow)

@@ -9,14 +9,14 @@ import (
 	"github.com/picokafka/picokafka/storage/batch"
 )
 
-// AppendFrom is AppendChecked for a producer that has a transactional id. If that adds
+// AppendFrom is Append for a producer that has a transactional id. If that adds
 // implicitly, it may wait for a metadata write, which AddToTxn lets many
 // partitions share beforehand.
 func (p Partition) AppendFrom(ctx context.Context, from TxnProducer, c Checked) (storage.Ack, error) {
 	b := c.batch
 	switch {
 	case c.err != nil || !b.IsTransactional():
-		return p.AppendChecked(ctx, c)
+		return p.Append(ctx, c)
 	case from.ID != b.ProducerID():
 		return storage.Ack{}, fmt.Errorf("%w: one request has batches of producers %d and %d", ErrWrongProducer, from.ID, b.ProducerID())
 	}

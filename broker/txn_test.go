@@ -453,7 +453,7 @@ func TestClientBatchesInATransaction(t *testing.T) {
 			_, err := partition.AppendFrom(s.t.Context(), as, partition.Check(s.t.Context(), raw))
 			return err
 		}
-		_, err := partition.Append(s.t.Context(), clientBatch(p.TxnProducer, 0))
+		_, err := s.appendBatch(1, 0, clientBatch(p.TxnProducer, 0))
 		wantIs(s.t, "with no transactional id", err, broker.ErrTransactional)
 		wantIs(s.t, "another's batch", send(other.TxnProducer, clientBatch(p.TxnProducer, 0)), broker.ErrWrongProducer)
 		wantIs(s.t, "the second batch first", send(p.TxnProducer, clientBatch(p.TxnProducer, 1)), storage.ErrOutOfOrder)

@@ -115,7 +115,7 @@ func (n *node) produce(topic string, codec kgo.CompressionCodec, records ...kmsg
 	binary.BigEndian.PutUint32(raw[17:], crc32.Checksum(raw[21:], crc32.MakeTable(crc32.Castagnoli)))
 	ctx := n.t.Context()
 	partition := must(n.broker.Partition(must(n.broker.TopicOrCreate(ctx, topic)), 0))
-	if err := must(partition.Append(ctx, raw)).Wait(ctx); err != nil {
+	if err := must(partition.Append(ctx, partition.Check(ctx, raw))).Wait(ctx); err != nil {
 		n.t.Fatal(err)
 	}
 }

@@ -129,7 +129,7 @@ func restartedOnBadBucket(t *testing.T, raw []byte, read func(context.Context) e
 	must(t, err)
 	partition, err := earlier.Partition(topic, 0)
 	must(t, err)
-	ack, err := partition.Append(t.Context(), raw)
+	ack, err := partition.Append(t.Context(), partition.Check(t.Context(), raw))
 	must(t, err)
 	must(t, ack.Wait(t.Context()))
 	must(t, earlier.Close(t.Context()))

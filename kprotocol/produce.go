@@ -208,7 +208,7 @@ func (p *pendingProduce) append(h *handler, topic namedTopic, ref partitionRef, 
 	if p.transactional {
 		into.ack, err = into.partition.AppendFrom(p.deadline, p.producer, *verdict)
 	} else {
-		into.ack, err = into.partition.AppendChecked(p.deadline, *verdict)
+		into.ack, err = into.partition.Append(p.deadline, *verdict)
 	}
 	return err
 }
