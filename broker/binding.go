@@ -46,15 +46,17 @@ func (b *Broker) awaitOwners(ctx context.Context, id [16]byte) error {
 	if t == nil {
 		return nil
 	}
+	hasApplied := map[int32]bool{b.NodeID(): true}
 	for _, streamID := range t.Streams() {
 		stream, _ := view.Catalog.Stream(streamID)
-		if stream.Owner == b.meta.session.Node {
+		if hasApplied[stream.Owner] {
 			continue
 		}
 		owner, _ := view.Catalog.Node(stream.Owner)
 		if err := b.meta.pulse.AwaitApplied(ctx, catalog.SessionID{Node: stream.Owner, Epoch: owner.Epoch}, index); err != nil {
 			return fmt.Errorf("%w: the binding is stored, but node %d is not known to have it: %s", storage.ErrUnknownOutcome, stream.Owner, err.Error())
 		}
+		hasApplied[stream.Owner] = true
 	}
 	return nil
 }

@@ -175,7 +175,7 @@ func (p *pendingProduce) enqueueTopic(h *handler, req *kmsg.ProduceRequest, from
 // checkAhead checks a topic's batches on all cores if it has a schema, which one
 // connection's goroutine could not keep up with. A batch that it leaves out gets nil.
 func (p *pendingProduce) checkAhead(h *handler, topic namedTopic, asked []kmsg.ProduceRequestTopicPartition) []*broker.Checked {
-	if len(asked) < 2 || topic.err != nil || !topic.topic.Config.Binding().Validate {
+	if len(asked) < 2 || p.turnedAway != nil || topic.err != nil || !topic.topic.Config.Binding().Validate {
 		return nil
 	}
 	return mapAtMost(runtime.GOMAXPROCS(0), asked, func(from kmsg.ProduceRequestTopicPartition) *broker.Checked {
