@@ -22,16 +22,16 @@ const (
 )
 
 // boundTopic puts orderSchema, and creates the test's topic to validate against it.
-func (n *node) boundTopic(t *testing.T, configs ...string) string {
+func (n *node) boundTopic(t *testing.T, partitions int32, configs ...string) string {
 	t.Helper()
 	call(t, http.MethodPut, n.url("/_schemas/order"), orderSchema, "Content-Type: application/avro").expect(t, http.StatusNoContent)
-	return createTopic(t, n.KafkaAddr, 1, append(configs, "pico.schema=order", "pico.schema.validate=true")...)
+	return createTopic(t, n.KafkaAddr, partitions, append(configs, "pico.schema=order", "pico.schema.validate=true")...)
 }
 
 func TestABadRecordFailsItsBatchAndIsNamed(t *testing.T) {
 	t.Parallel()
 	n := startNode(t)
-	topic := n.boundTopic(t)
+	topic := n.boundTopic(t, 1)
 	resp := dial(t, n.KafkaAddr).roundTrip(t, produceRequest(topic, seal(newBatch(goodOrder, goodOrder, badOrder, goodOrder))))
 	_, err := produceResult(resp)
 	expectError(t, "the batch", err, kerr.InvalidRecord)
@@ -46,8 +46,7 @@ func TestEachBatchOfARequestGetsItsOwnVerdict(t *testing.T) {
 	t.Parallel()
 	n := startNode(t)
 	const partitions = 8
-	call(t, http.MethodPut, n.url("/_schemas/order"), orderSchema, "Content-Type: application/avro").expect(t, http.StatusNoContent)
-	topic := createTopic(t, n.KafkaAddr, partitions, "pico.schema=order", "pico.schema.validate=true")
+	topic := n.boundTopic(t, partitions)
 	req := produceRequest(topic, nil)
 	req.Topics[0].Partitions = nil
 	var want []error
@@ -70,7 +69,7 @@ func TestEachBatchOfARequestGetsItsOwnVerdict(t *testing.T) {
 func TestCompressedBatchesAreCheckedInside(t *testing.T) {
 	t.Parallel()
 	n := startNode(t)
-	topic := n.boundTopic(t)
+	topic := n.boundTopic(t, 1)
 	long := strings.Repeat("a", 1000)
 	const head = "\x00\x00\x00\x00\x01" + "\x0e\xd0\x0f" // Up to the length of a note of 1,000 bytes.
 	for index, codec := range codecs {
@@ -88,7 +87,7 @@ func TestATombstonePassesOnlyOnACompactedTopic(t *testing.T) {
 	n := startNode(t)
 	for policy, want := range map[string]error{"compact": nil, "delete": kerr.InvalidRecord} {
 		t.Run(policy, func(t *testing.T) {
-			tombstone := &kgo.Record{Topic: n.boundTopic(t, "cleanup.policy="+policy), Key: []byte("k")}
+			tombstone := &kgo.Record{Topic: n.boundTopic(t, 1, "cleanup.policy="+policy), Key: []byte("k")}
 			expectError(t, "a tombstone", newClient(t, n.KafkaAddr).ProduceSync(deadline(t), tombstone).FirstErr(), want)
 		})
 	}

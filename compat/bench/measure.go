@@ -80,8 +80,6 @@ func whileAlive(ctx context.Context, broker *launch.Process, work func(context.C
 }
 
 func startBroker(ctx context.Context, target, dir string, picoFlags []string, properties ...string) (*launch.Process, string, error) {
-	ctx, cancel := context.WithTimeout(ctx, startTimeout)
-	defer cancel()
 	if target == targetPico {
 		pico, err := startPico(ctx, dir, picoFlags)
 		if err != nil {
@@ -92,6 +90,8 @@ func startBroker(ctx context.Context, target, dir string, picoFlags []string, pr
 	if target == targetKafkaDurable {
 		properties = append([]string{"log.flush.interval.messages=1"}, properties...)
 	}
+	ctx, cancel := context.WithTimeout(ctx, startTimeout)
+	defer cancel()
 	kafka, err := launch.StartKafka(ctx, dir, properties...)
 	if err != nil {
 		return nil, "", err
