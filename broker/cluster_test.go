@@ -509,6 +509,10 @@ func TestStreamThatComesBackForgetsItsOldState(t *testing.T) {
 		if _, err := write(s.t.Context(), s.partition(1, index).AtEpoch(epoch), "stale"); !errors.Is(err, storage.ErrNotOwner) {
 			s.t.Errorf("an append at the old epoch: %v", err)
 		}
+		stale := s.partition(1, index).AtEpoch(epoch)
+		if _, err := stale.Append(s.t.Context(), stale.Check(s.t.Context(), sequenced(0))); !errors.Is(err, storage.ErrNotOwner) {
+			s.t.Errorf("a client's batch at the old epoch: %v", err)
+		}
 		s.check(1)
 	})
 }

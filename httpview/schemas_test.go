@@ -204,6 +204,20 @@ func TestAChangeOnOneNodeHoldsAtOnceOnAnother(t *testing.T) {
 	}
 }
 
+func TestAnOwnerCatchesUpBeforeItRefusesANewVersion(t *testing.T) {
+	c := startCluster(t, 2, Config{}).serveAll()
+	asked, owner := c.streams(1), c.streams(2)
+	c.place("/a", 2)
+	owner.do("PUT /_schemas/a", avroRecord(idField), asAvro).want(204)
+	owner.do("PATCH /_streams/a", `{"schema":"a","schemaValidate":true}`).want(200)
+	c.lose(2, "Notify")
+	// The owner's own poll could bring one version in time, but not each of them.
+	for id := 2; id < 10; id++ {
+		asked.register("a", avroRecord(idField, fmt.Sprintf(`{"name":"size%d","type":"int","default":1}`, id))).wantID(id)
+		owner.do("POST /a", framed(byte(id), idOne+"\x02")).want(200)
+	}
+}
+
 func TestSchemaFilesAreMirroredInABucket(t *testing.T) {
 	ctx, bucket := t.Context(), must(objstore.OpenDir(vfs.NewMem(), "schemas"))
 	place := func(key, text string) {
