@@ -147,6 +147,15 @@ func TestIdleGroupsHaveNoGoroutines(t *testing.T) {
 	})
 }
 
+func TestAStopDuringALookupLeavesNoGroupBehind(t *testing.T) {
+	simulate(t, func(t *testing.T, r *rig) {
+		member := r.form("g", consumerOf("a"))
+		r.fake.set(func(f *faults) { f.onLeader = func() { r.stop(ErrClosed) } })
+		r.want(r.Heartbeat(t.Context(), "g", member), ErrNotCoordinator)
+		r.close()
+	})
+}
+
 func TestGroupsStayOnTheirPartitions(t *testing.T) {
 	for group, want := range map[string]int32{"": 25, "g": 10, "console-consumer-1234": 29, "connect-cluster": 37} {
 		if got := PartitionOf(group); got != want {

@@ -42,6 +42,7 @@ type faults struct {
 	skew          time.Duration // of the cluster's clock
 	matchCost     time.Duration // of trying an expression on one topic
 	onCatchUp     func(*faults)
+	onLeader      func()
 }
 
 func (h *fakeHost) set(change func(*faults)) {
@@ -215,7 +216,13 @@ type fakeLog struct {
 	index int32
 }
 
-func (l fakeLog) Leader() (node, epoch int32) { f := l.get(); return f.owner, f.epoch }
+func (l fakeLog) Leader() (node, epoch int32) {
+	f := l.get()
+	if f.onLeader != nil {
+		f.onLeader()
+	}
+	return f.owner, f.epoch
+}
 
 func (l fakeLog) Bounds() (storage.Bounds, error) {
 	l.mu.Lock()

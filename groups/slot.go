@@ -130,11 +130,10 @@ func (c *Coordinator) open(index int32) (*shard, error) {
 	owner, epoch := log.Leader()
 	previous := sl.shard
 	if previous != nil {
-		if owner != c.host.NodeID() || epoch != previous.epoch {
-			previous.drop(ErrNotCoordinator)
-		} else if previous.usable() {
+		if owner == c.host.NodeID() && epoch == previous.epoch && previous.usable() {
 			return previous, nil
 		}
+		previous.drop(ErrNotCoordinator) // A stop ends its context, and leaves its groups.
 	}
 	if owner != c.host.NodeID() {
 		return nil, ErrNotCoordinator
