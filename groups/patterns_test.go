@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"iter"
 	"testing"
+	"testing/synctest"
 	"time"
 
 	"github.com/picokafka/picokafka/groups/internal/consumer"
@@ -35,6 +36,16 @@ func (r *rig) addSlowTopics(last string) {
 	r.fake.known, r.fake.matchCost = r.fake.known.With(last, 1), 20*time.Millisecond
 }
 
+// beatSlowly lets the writer finish before each heartbeat. One that sleeps holds
+// its shard's lock, and fake time stands still while a goroutine waits for a mutex.
+func (r *rig) beatSlowly(readers ...*reader) {
+	r.t.Helper()
+	for _, m := range readers {
+		synctest.Wait()
+		r.beat(m)
+	}
+}
+
 func byPattern(id, expression string) ConsumerRequest {
 	req := joining(id)
 	req.Pattern = &expression
@@ -55,7 +66,7 @@ func TestASlowExpressionHoldsUpItsPartitionOnlyBriefly(t *testing.T) {
 		x := r.enter("g", byPattern("x", "a|new"))
 		r.addSlowTopics("new")
 		for range 101 {
-			r.wantWithin(time.Second, "a heartbeat", func() { r.beat(x) })
+			r.wantWithin(time.Second, "a heartbeat", func() { r.beatSlowly(x) })
 		}
 		r.wantShares("g", "x:a[0 1 2 3]new[0]")
 	})
@@ -71,12 +82,12 @@ func TestASlowExpressionNeitherDelaysALoadNorLosesItsTopics(t *testing.T) {
 		r.restartAfter(0)
 		r.wantWithin(2*time.Second, "the load", func() { r.wantOffsets(sharingAPartitionWith("g"), "") })
 		for range 150 {
-			if r.beat(x); x.Epoch != epoch {
+			if r.beatSlowly(x); x.Epoch != epoch {
 				t.Fatalf("the group rebalanced to %v", x.Owned.Partitions)
 			}
 		}
 		for range 60 {
-			r.beat(x)
+			r.beatSlowly(x)
 		}
 		r.wantShares("g", "x:a[0 1 2 3]old[0]new[0]")
 	})
@@ -90,7 +101,7 @@ func TestATopicIsSharedOnceASlowerExpressionReachesIt(t *testing.T) {
 		r.fake.known = r.fake.known.With("new", 2)
 		r.fake.mu.Unlock()
 		for range 102 {
-			r.beat(x, y)
+			r.beatSlowly(x, y)
 		}
 		r.wantShares("g", "x:new[0] y:new[1]")
 	})
