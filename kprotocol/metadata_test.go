@@ -17,25 +17,28 @@ import (
 const internalTopic = "__consumer_offsets"
 
 func TestMetadataEncodingMatchesKmsgAndItsEstimate(t *testing.T) {
-	s := startServer(t)
-	topic := s.createTopic(t, strings.Repeat("t", 200), 130)
-	answer := metadataAnswer{
-		topics: []*broker.Topic{topic},
-		failed: []failedTopic{{topicRef{name: "a", named: true}, 3, 0}, {topicRef{id: [16]byte{1}}, 100, 1}},
-		bytes:  describedBytes(topic) + 2*topicFramingBytes + 1,
-	}
-	for version := int16(0); s.apis[kmsg.Metadata].supports(version); version++ {
-		for _, roster := range []roster{newRoster(s.broker), {broker: s.broker}} {
-			req := &kmsg.MetadataRequest{Version: version, IncludeTopicAuthorizedOperations: version%2 == 0}
-			frame, resp := encodeMetadata(7, req, roster, answer), req.ResponseKind().(*kmsg.MetadataResponse)
-			must(t, resp.ReadFrom(frame[len(appendResponseHeader(nil, 7, req.IsFlexible())):]))
-			if want := appendResponse(nil, 7, resp); !bytes.Equal(frame, want) {
-				t.Fatalf("v%d:\n got %x\nwant %x", version, frame, want)
-			}
-			wantSame(t, "partitions", len(resp.Topics[1].Partitions), 130)
-			wantSame(t, "allocations", testing.AllocsPerRun(20, func() { encodeMetadata(7, req, roster, answer) }), 1)
+	synctest.Test(t, func(t *testing.T) {
+		s := startServer(t, overPipes)
+		topic := s.createTopic(t, strings.Repeat("t", 200), 130)
+		answer := metadataAnswer{
+			topics: []*broker.Topic{topic},
+			failed: []failedTopic{{topicRef{name: "a", named: true}, 3, 0}, {topicRef{id: [16]byte{1}}, 100, 1}},
+			bytes:  describedBytes(topic) + 2*topicFramingBytes + 1,
 		}
-	}
+		synctest.Wait() // Allocations are counted over the whole process.
+		for version := int16(0); s.apis[kmsg.Metadata].supports(version); version++ {
+			for _, roster := range []roster{newRoster(s.broker), {broker: s.broker}} {
+				req := &kmsg.MetadataRequest{Version: version, IncludeTopicAuthorizedOperations: version%2 == 0}
+				frame, resp := encodeMetadata(7, req, roster, answer), req.ResponseKind().(*kmsg.MetadataResponse)
+				must(t, resp.ReadFrom(frame[len(appendResponseHeader(nil, 7, req.IsFlexible())):]))
+				if want := appendResponse(nil, 7, resp); !bytes.Equal(frame, want) {
+					t.Fatalf("v%d:\n got %x\nwant %x", version, frame, want)
+				}
+				wantSame(t, "partitions", len(resp.Topics[1].Partitions), 130)
+				wantSame(t, "allocations", testing.AllocsPerRun(20, func() { encodeMetadata(7, req, roster, answer) }), 1)
+			}
+		}
+	})
 }
 
 func TestWideMetadataQueuesForMemory(t *testing.T) {
