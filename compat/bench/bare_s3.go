@@ -98,28 +98,38 @@ var (
 	getTransfers = []transfer{{128, mib}, {32, bareObjectBytes}}
 )
 
-// rates writes about size bytes in each of a few ways, reads them all in each of a few, and returns the best MiB/s.
-func (b *bareS3) rates(ctx context.Context, size int64, s *sheet) (put, get float64, err error) {
+// rateTest measures MiB/s.
+type rateTest func(context.Context) (float64, error)
+
+// rates writes about size bytes in each of a few ways, and reads them all in each of a few.
+// It returns the best MiB/s of writing, and the best way to read.
+func (b *bareS3) rates(ctx context.Context, size int64, s *sheet) (put float64, get rateTest, err error) {
 	size = max(size/bareObjectBytes, 1) * bareObjectBytes
 	for round, t := range putTransfers {
 		rate, err := t.rate(ctx, size, func(ctx context.Context, pos int64, _ []byte) error {
 			return b.put(ctx, bareKey(int64(round)*size+pos), noise()[:bareObjectBytes])
 		})
 		if err != nil {
-			return 0, 0, err
+			return 0, nil, err
 		}
 		s.add(fmt.Sprintf("bare PUTs, %s", t), rate, mibPerSecond)
 		put = max(put, rate)
 	}
+	var best float64
 	for _, t := range getTransfers {
-		rate, err := t.rate(ctx, size*int64(len(putTransfers)), func(ctx context.Context, pos int64, scratch []byte) error {
-			return b.readAt(ctx, bareKey(pos), scratch, int(pos%bareObjectBytes))
-		})
+		test := func(ctx context.Context) (float64, error) {
+			return t.rate(ctx, size*int64(len(putTransfers)), func(ctx context.Context, pos int64, scratch []byte) error {
+				return b.readAt(ctx, bareKey(pos), scratch, int(pos%bareObjectBytes))
+			})
+		}
+		rate, err := test(ctx)
 		if err != nil {
-			return 0, 0, err
+			return 0, nil, err
 		}
 		s.add(fmt.Sprintf("bare ranged GETs, %s", t), rate, mibPerSecond)
-		get = max(get, rate)
+		if rate > best {
+			best, get = rate, test
+		}
 	}
 	return put, get, nil
 }

@@ -28,7 +28,7 @@ func (r *rig) otherWALs(ctx context.Context, s *sheet) error {
 			return fmt.Errorf("%s: %w", wal.name, err)
 		}
 		size := int64(r.s3Size) / 4
-		run, err := r.writeAndReadCold(ctx, wal.setup, tunedProducer, size)
+		run, err := r.writeAndReadCold(ctx, wal.setup, tunedProducer, size, 0, nil)
 		if err != nil {
 			return fmt.Errorf("%s: %w", wal.name, err)
 		}
