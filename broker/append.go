@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"math"
 
+	"github.com/picokafka/picokafka/broker/access"
 	"github.com/picokafka/picokafka/schemas"
 	"github.com/picokafka/picokafka/storage"
 	"github.com/picokafka/picokafka/storage/batch"
@@ -23,6 +24,9 @@ type Checked struct {
 // Check judges a Kafka client's batch for an append to this partition, and counts as a use of
 // the topic. It may change raw, which must outlive the result.
 func (p Partition) Check(ctx context.Context, raw []byte) (c Checked) {
+	if err := Authorize(ctx, access.Append, p.topic); err != nil {
+		return Checked{err: err}
+	}
 	if c.err = cmp.Or(p.checkSize(len(raw)), p.broker.Renew(ctx, p.topic)); c.err != nil {
 		return c
 	}
@@ -63,6 +67,9 @@ func (p Partition) AppendRecords(ctx context.Context, records []batch.Record) (s
 
 // appendBuilt hands enqueue a checked batch of the records, which is valid only during the call.
 func (p Partition) appendBuilt(ctx context.Context, records []batch.Record, enqueue func(batch.Batch, storage.AppendOptions) (storage.Ack, error)) (storage.Ack, error) {
+	if err := Authorize(ctx, access.Append, p.topic); err != nil {
+		return storage.Ack{}, err
+	}
 	if err := p.broker.Renew(ctx, p.topic); err != nil {
 		return storage.Ack{}, err
 	}

@@ -3,6 +3,7 @@
 //
 // Invariants:
 //   - There is no way to a client's stream but through Partition, which validates.
+//   - Each call is judged by the access.Principal in its context, whichever protocol made it.
 //   - A negative answer, such as "no such topic", is given only after reading
 //     the metadata log to its head. If that fails, the answer is a retriable error.
 //   - A change whose fate is not known is storage.ErrUnknownOutcome, never a failure.
@@ -22,6 +23,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/picokafka/picokafka/broker/access"
 	"github.com/picokafka/picokafka/broker/internal/liveness"
 	"github.com/picokafka/picokafka/broker/registry"
 	"github.com/picokafka/picokafka/broker/state"
@@ -63,6 +65,8 @@ type Config struct {
 	Logger *slog.Logger
 	// SchemaBucket, if set, holds a copy of each schema file, and its files are imported.
 	SchemaBucket objstore.Store
+	// Bootstrap, if set, is stored as a token with the root scope.
+	Bootstrap *access.Credential
 	// HeartbeatInterval and NodeTimeout default to 1 s and 4 s. They matter on a metalog.SharedDB.
 	HeartbeatInterval, NodeTimeout time.Duration
 	// Clock is the node's own, which a shared database's overrules. It defaults to time.Now.
@@ -83,6 +87,7 @@ type Broker struct {
 	stopChores      func() // Likewise, for markers and expiry.
 
 	renewals        renewals
+	lapses          lapses
 	producers       atomic.Int64 // Ids given out.
 	warnOfListLimit sync.Once
 }
@@ -114,7 +119,7 @@ func Open(ctx context.Context, cfg Config) (*Broker, error) {
 		b.meta.pulse.Stop()
 		return nil, cmp.Or(log.Close(), err)
 	}
-	b.stopMaintenance, b.stopChores = b.startMaintenance(ctx), startLoops(ctx, b.runMarkers, b.runTxnExpiry, b.runExpiry, b.runSchemaImports)
+	b.stopMaintenance, b.stopChores = b.startMaintenance(ctx), startLoops(ctx, b.runMarkers, b.runTxnExpiry, b.runExpiry, b.runLapses, b.runSchemaImports)
 	go func() {
 		defer close(b.done)
 		select {
@@ -136,7 +141,7 @@ func (b *Broker) start(ctx context.Context, cfg Config) (err error) {
 		case <-ctx.Done():
 		}
 	}()
-	if err := b.checkPeers(cfg); err != nil {
+	if err := cmp.Or(b.checkPeers(cfg), b.checkBootstrap(cfg.Bootstrap)); err != nil {
 		return err
 	}
 	// A recovery may take longer than peers wait for a sign of life.
@@ -151,6 +156,10 @@ func (b *Broker) start(ctx context.Context, cfg Config) (err error) {
 		return err
 	}
 	b.meta.pulse.Watch(b.engine)
+	if err := b.bootstrap(ctx, cfg.Bootstrap); err != nil {
+		_ = b.engine.Close(ctx)
+		return err
+	}
 	cfg.Node.ClusterID = cfg.Settings.ClusterID
 	if err := b.meta.propose(ctx, state.Announce{Node: cfg.Node, GroupPartitions: GroupPartitions}); err != nil {
 		_ = b.engine.Close(ctx)

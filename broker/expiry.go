@@ -123,7 +123,7 @@ func (b *Broker) expire(ctx context.Context, t *Topic) error {
 	return unlessStale(b.meta.propose(ctx, state.Expire{ID: t.ID}))
 }
 
-// runExpiry commits this node's renewals and, while it runs maintenance, deletes the topics that are due.
+// runExpiry commits this node's renewals and, while it runs maintenance, deletes the topics and tokens that are due.
 func (b *Broker) runExpiry(ctx context.Context) {
 	for tick := time.Tick(expiryInterval); ; {
 		select {
@@ -133,10 +133,10 @@ func (b *Broker) runExpiry(ctx context.Context) {
 		}
 		err := b.commitRenewals(ctx)
 		if err == nil && b.Maintains() {
-			err = b.expireTopics(ctx)
+			err = errors.Join(b.expireTopics(ctx), b.sweepTokens(ctx))
 		}
 		if err != nil && ctx.Err() == nil {
-			b.logger.Warn("expiring streams failed and will run again", "err", err)
+			b.logger.Warn("expiring streams or tokens failed and will run again", "err", err)
 		}
 	}
 }

@@ -11,7 +11,7 @@ import (
 // it only to describe, read or subscribe to a topic.
 func (b *Broker) ReadableTopic(ctx context.Context, name string) (*Topic, error) {
 	if name == state.GroupTopicName {
-		return b.meta.view().GroupTopic(), nil
+		return ifSeen(ctx, b.meta.view().GroupTopic())
 	}
 	return b.Topic(ctx, name)
 }
@@ -19,7 +19,7 @@ func (b *Broker) ReadableTopic(ctx context.Context, name string) (*Topic, error)
 // ReadableTopicByID is ReadableTopic by id.
 func (b *Broker) ReadableTopicByID(ctx context.Context, id [16]byte) (*Topic, error) {
 	if id == state.GroupTopicID {
-		return b.meta.view().GroupTopic(), nil
+		return ifSeen(ctx, b.meta.view().GroupTopic())
 	}
 	return b.TopicByID(ctx, id)
 }

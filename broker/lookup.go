@@ -7,6 +7,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/picokafka/picokafka/broker/access"
 	"github.com/picokafka/picokafka/broker/state"
 )
 
@@ -80,7 +81,11 @@ func (b *Broker) Locate(ctx context.Context, t *Topic, index int32) (Partition, 
 
 // Topic finds a topic by its Kafka name.
 func (b *Broker) Topic(ctx context.Context, name string) (*Topic, error) {
-	return b.find(ctx, func(v *state.View) *Topic { return v.TopicByName(name) })
+	t, err := b.find(ctx, func(v *state.View) *Topic { return v.TopicByName(name) })
+	if errors.Is(err, ErrNoTopic) && !access.From(ctx).SeesName(name) {
+		return nil, errHidden
+	}
+	return t, err
 }
 
 // TopicByID finds a topic by its id.
@@ -90,6 +95,9 @@ func (b *Broker) TopicByID(ctx context.Context, id [16]byte) (*Topic, error) {
 
 // TopicByPath finds a topic by its decoded URL path.
 func (b *Broker) TopicByPath(ctx context.Context, path string) (*Topic, error) {
+	if !access.From(ctx).SeesStream(path) {
+		return nil, errHidden
+	}
 	t, err := b.find(ctx, func(v *state.View) *Topic { return v.TopicByPath(path) })
 	if errors.Is(err, ErrNoTopic) && b.meta.view().IsGone(path) {
 		return nil, ErrGone
@@ -105,13 +113,13 @@ func (b *Broker) find(ctx context.Context, lookup func(*state.View) *Topic) (*To
 	case b.isDue(t):
 		err = b.expire(ctx, t)
 	default:
-		return t, nil
+		return ifSeen(ctx, t)
 	}
 	if err != nil {
 		return nil, err
 	}
 	if t := lookup(b.meta.view()); t != nil {
-		return t, nil
+		return ifSeen(ctx, t)
 	}
 	return nil, ErrNoTopic
 }
@@ -131,7 +139,7 @@ func (b *Broker) TopicOrCreate(ctx context.Context, name string) (*Topic, error)
 	return t, err
 }
 
-// KafkaTopics is the answer to a client that asks for all topics.
+// KafkaTopics is the answer to a client that asks for all topics, before Sees has filtered it.
 func (b *Broker) KafkaTopics() []*Topic {
 	topics, omitted := b.meta.view().KafkaTopics(b.settings.ListLimit)
 	if omitted > 0 {
@@ -143,6 +151,7 @@ func (b *Broker) KafkaTopics() []*Topic {
 }
 
 // TopicsByPath yields, in path order, the topics under prefix that come after after.
+// It is not for clients, who get VisibleTopics.
 func (b *Broker) TopicsByPath(prefix, after string) iter.Seq[*Topic] {
 	return b.meta.view().TopicsByPath(prefix, after)
 }

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"slices"
 
+	"github.com/picokafka/picokafka/broker/access"
 	"github.com/picokafka/picokafka/broker/internal/placement"
 	"github.com/picokafka/picokafka/broker/state"
 	"github.com/picokafka/picokafka/storage"
@@ -17,6 +18,9 @@ const maxRebalanceMoves = 2000
 
 // Transfer has the partition moved to a node, and returns once that is pending.
 func (p Partition) Transfer(ctx context.Context, to int32) error {
+	if err := access.From(ctx).Check(access.TransferStream); err != nil {
+		return err
+	}
 	b := p.broker
 	status, err := b.status(ctx, to)
 	if err != nil {

@@ -6,6 +6,7 @@ import (
 	"net"
 	"strconv"
 
+	"github.com/picokafka/picokafka/broker/access"
 	"github.com/picokafka/picokafka/broker/state"
 	"github.com/picokafka/picokafka/storage/catalog"
 	"github.com/picokafka/picokafka/storage/metalog"
@@ -134,6 +135,9 @@ func (b *Broker) status(ctx context.Context, id int32) (NodeStatus, error) {
 
 // SetSlots changes a node's weight until its next start, and has streams rebalanced.
 func (b *Broker) SetSlots(ctx context.Context, id, slots int32) error {
+	if err := access.From(ctx).Check(access.UpdateNodeSlots); err != nil {
+		return err
+	}
 	if slots < 0 || slots > MaxSlots {
 		return fmt.Errorf("%w: a node has 0 to %d, not %d", ErrInvalidSlots, MaxSlots, slots)
 	}
@@ -143,6 +147,9 @@ func (b *Broker) SetSlots(ctx context.Context, id, slots int32) error {
 // RemoveNode forgets a node that is gone, once its streams have other owners.
 // If its WAL is missing or damaged, only discardWAL removes it, and loses what is only there.
 func (b *Broker) RemoveNode(ctx context.Context, id int32, discardWAL bool) error {
+	if err := access.From(ctx).Check(access.UpdateNodeSlots); err != nil {
+		return err
+	}
 	status, err := b.status(ctx, id)
 	if err != nil {
 		return err

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 
+	"github.com/picokafka/picokafka/broker/access"
 	"github.com/picokafka/picokafka/storage"
 	"github.com/picokafka/picokafka/storage/catalog"
 )
@@ -56,6 +57,9 @@ func (p Partition) Bounds() (storage.Bounds, error) { return p.broker.engine.Bou
 // Read adds whole batches to into, from the one that holds offset. It does not
 // wait for new ones. The bounds are valid with storage.ErrOutOfRange too.
 func (p Partition) Read(ctx context.Context, offset int64, limit storage.ReadLimit, into *storage.Records) (storage.Bounds, error) {
+	if err := Authorize(ctx, access.Read, p.topic); err != nil {
+		return storage.Bounds{}, err
+	}
 	// A reader is served though the database is down.
 	if err := p.broker.Renew(ctx, p.topic); err != nil {
 		p.broker.renewals.add(p.topic.ID)
@@ -91,6 +95,9 @@ func (p Partition) OffsetOfMaxTime(ctx context.Context) (storage.TimeOffset, err
 
 // Trim deletes the records below offset, or all with -1, and returns the new bounds.
 func (p Partition) Trim(ctx context.Context, offset int64) (storage.Bounds, error) {
+	if err := Authorize(ctx, access.Trim, p.topic); err != nil {
+		return storage.Bounds{}, err
+	}
 	bounds, err := p.Bounds()
 	if err != nil {
 		return bounds, err

@@ -8,6 +8,7 @@ import (
 	"maps"
 	"strconv"
 
+	"github.com/picokafka/picokafka/broker/access"
 	"github.com/picokafka/picokafka/broker/state"
 	"github.com/picokafka/picokafka/broker/topicconfig"
 	"github.com/picokafka/picokafka/storage"
@@ -42,6 +43,9 @@ type StreamSpec struct {
 // CreateStream creates a topic by its path, or returns the one that is there if
 // its settings are equal. A fork is created by its parent's owner.
 func (b *Broker) CreateStream(ctx context.Context, spec StreamSpec) (t *Topic, created bool, err error) {
+	if err := spec.authorize(ctx); err != nil {
+		return nil, false, err
+	}
 	cmd, err := spec.command()
 	if err != nil {
 		return nil, false, err
@@ -155,7 +159,7 @@ func (b *Broker) sow(ctx context.Context, cmd state.CreateTopic, spec StreamSpec
 
 // RenameTopic sets the name by which Kafka knows a topic. An empty one hides it from Kafka.
 func (b *Broker) RenameTopic(ctx context.Context, t *Topic, name string) error {
-	if err := CheckWritable(t); err != nil {
+	if err := cmp.Or(Authorize(ctx, access.Create, t), access.From(ctx).CheckAlias(name), CheckWritable(t)); err != nil {
 		return err
 	}
 	if err := CheckTopicName(name); name != "" && err != nil {

@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 
+	"github.com/picokafka/picokafka/broker/access"
 	"github.com/picokafka/picokafka/broker/state"
 	"github.com/picokafka/picokafka/broker/topicconfig"
 	"github.com/picokafka/picokafka/storage/catalog"
@@ -30,6 +31,9 @@ type TopicSpec struct {
 // CreateTopic creates a topic. With ValidateOnly it returns what the topic
 // would be, but with no partitions and an id that is not kept.
 func (b *Broker) CreateTopic(ctx context.Context, spec TopicSpec) (*Topic, error) {
+	if err := access.From(ctx).CheckStream(access.Create, "/"+spec.Name); err != nil {
+		return nil, err
+	}
 	if err := CheckTopicName(spec.Name); err != nil {
 		return nil, err
 	}
@@ -111,7 +115,7 @@ func newTopicID() (id [16]byte) {
 
 // DeleteTopic deletes a topic and its records. Its names are free at once.
 func (b *Broker) DeleteTopic(ctx context.Context, t *Topic) error {
-	if err := CheckWritable(t); err != nil {
+	if err := cmp.Or(Authorize(ctx, access.Delete, t), CheckWritable(t)); err != nil {
 		return err
 	}
 	return b.meta.propose(ctx, state.DeleteTopic{ID: t.ID})
@@ -120,7 +124,7 @@ func (b *Broker) DeleteTopic(ctx context.Context, t *Topic) error {
 // AlterTopic replaces a topic's config overrides with what change makes of
 // them. If someone else alters the topic meanwhile, change is called again.
 func (b *Broker) AlterTopic(ctx context.Context, t *Topic, change func(*topicconfig.Config) (map[string]string, error), validateOnly bool) error {
-	if err := CheckWritable(t); err != nil {
+	if err := cmp.Or(Authorize(ctx, access.Create, t), CheckWritable(t)); err != nil {
 		return err
 	}
 	for {
@@ -150,7 +154,7 @@ func (b *Broker) AlterTopic(ctx context.Context, t *Topic, change func(*topiccon
 
 // GrowTopic adds partitions to a topic, up to total.
 func (b *Broker) GrowTopic(ctx context.Context, t *Topic, total int32, validateOnly bool) error {
-	if err := CheckWritable(t); err != nil {
+	if err := cmp.Or(Authorize(ctx, access.Create, t), CheckWritable(t)); err != nil {
 		return err
 	}
 	cmd := state.GrowTopic{ID: t.ID, Total: total}

@@ -38,6 +38,9 @@ type Write struct {
 // writer, that the partition is open, IfNext, the fault and the records, and the
 // sequence, in that order. What the partition's state refuses is a *storage.RefusalError.
 func (p Partition) Write(ctx context.Context, w Write) (storage.Ack, error) {
+	if err := w.authorize(ctx, p.topic); err != nil {
+		return storage.Ack{}, err
+	}
 	if err := errors.Join(CheckWritable(p.topic), p.broker.Renew(ctx, p.topic)); err != nil {
 		return storage.Ack{}, err
 	}

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"strings"
 
+	"github.com/picokafka/picokafka/broker/access"
 	"github.com/picokafka/picokafka/broker/state"
 	"github.com/picokafka/picokafka/schemas"
 )
@@ -30,6 +31,9 @@ func checkFileName(name string) error {
 // PutFile makes a file the latest version of a subject. It is held to a compatibility
 // level only if the subject has one of its own.
 func (r *Registry) PutFile(ctx context.Context, name string, file File) error {
+	if err := access.From(ctx).CheckSubject(access.Create, name); err != nil {
+		return err
+	}
 	if err := checkFileName(name); err != nil {
 		return err
 	}
@@ -98,6 +102,9 @@ func (r *Registry) File(ctx context.Context, name string) (file File, err error)
 
 // DeleteFile soft-deletes a subject, and removes its file from the bucket.
 func (r *Registry) DeleteFile(ctx context.Context, name string) error {
+	if err := access.From(ctx).CheckSubject(access.Delete, name); err != nil {
+		return err
+	}
 	if r.bucket != nil && checkFileName(name) == nil {
 		if _, err := r.File(ctx, name); err != nil && !errors.Is(err, schemas.ErrInvalidSchema) {
 			return err

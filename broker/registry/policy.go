@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/picokafka/picokafka/broker/access"
 	"github.com/picokafka/picokafka/broker/state"
 	"github.com/picokafka/picokafka/schemas"
 )
@@ -82,6 +83,9 @@ func (r *Registry) Incompatibilities(ctx context.Context, view *state.Registry, 
 // Configure changes the policy of a subject, or with "" of the registry. Without force, import
 // mode is only for what has no versions yet.
 func (r *Registry) Configure(ctx context.Context, subject string, force bool, change func(*state.Policy) error) error {
+	if err := access.From(ctx).CheckSubject(access.Create, subject); err != nil {
+		return err
+	}
 	if err := checkSubject(subject); subject != "" && err != nil {
 		return err
 	}

@@ -8,6 +8,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/picokafka/picokafka/broker/access"
 	"github.com/picokafka/picokafka/broker/state"
 	"github.com/picokafka/picokafka/schemas"
 	"github.com/picokafka/picokafka/storage/codec"
@@ -85,6 +86,9 @@ func (c candidate) find(wanted *state.Schema, versions []state.Version) (state.V
 
 // Register adds a version to a subject, unless it has that schema already, and returns the schema's id.
 func (r *Registry) Register(ctx context.Context, subject string, d Draft) (id int32, err error) {
+	if err := access.From(ctx).CheckSubject(access.Create, subject); err != nil {
+		return 0, err
+	}
 	if err := checkSubject(subject); err != nil {
 		return 0, err
 	}

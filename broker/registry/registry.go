@@ -21,6 +21,7 @@ import (
 
 	"golang.org/x/sync/semaphore"
 
+	"github.com/picokafka/picokafka/broker/access"
 	"github.com/picokafka/picokafka/broker/state"
 	"github.com/picokafka/picokafka/storage/catalog"
 	"github.com/picokafka/picokafka/storage/objstore"
@@ -122,6 +123,9 @@ func (r *Registry) judging(ctx context.Context, work func() error) error {
 
 // Delete removes a version, or all with number 0, and returns their numbers.
 func (r *Registry) Delete(ctx context.Context, subject string, number int32, permanent bool) (numbers []int32, err error) {
+	if err := access.From(ctx).CheckSubject(access.Delete, subject); err != nil {
+		return nil, err
+	}
 	err = r.change(ctx, subject, func(view *state.Registry) (_ state.SubjectEdit, err error) {
 		edit, s := state.DeleteVersions{Number: number, Permanent: permanent}, view.Subject(subject)
 		if latest, err := s.Version(state.Latest, permanent); number == state.Latest && err == nil {

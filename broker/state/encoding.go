@@ -6,6 +6,7 @@ import (
 	"slices"
 	"unique"
 
+	"github.com/picokafka/picokafka/broker/access"
 	"github.com/picokafka/picokafka/broker/topicconfig"
 	"github.com/picokafka/picokafka/storage/catalog"
 	"github.com/picokafka/picokafka/storage/codec"
@@ -29,6 +30,9 @@ const (
 	kindRenew
 	kindExpire
 	kindEditSubject
+	kindIssueToken
+	kindRevokeToken
+	kindSweepTokens
 )
 
 // maxSharedConfigs bounds the table through which topics share equal configs.
@@ -112,6 +116,12 @@ func (m *Machine) decodeCommand(d *codec.Decoder) Command {
 		return Expire{ID: decodeID(d)}
 	case kindEditSubject:
 		return decodeEditSubject(d)
+	case kindIssueToken:
+		return IssueToken{Token: access.DecodeToken(d), Issuer: access.DecodeVerifier(d)}
+	case kindRevokeToken:
+		return RevokeToken{ID: d.Text(), Verifier: access.DecodeVerifier(d)}
+	case kindSweepTokens:
+		return SweepTokens{}
 	case kindTxn:
 		return decodeTxnCommand(d)
 	default:

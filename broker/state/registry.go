@@ -64,6 +64,11 @@ type Version struct {
 // IsEnvelope reports whether the version describes key and value apart.
 func (v Version) IsEnvelope() bool { return v.KeyID != 0 || v.ValueID != 0 }
 
+// Holds reports whether the schema with the id is the version, or a part of it.
+func (v Version) Holds(id int32) bool {
+	return id != 0 && (id == v.ID || id == v.KeyID || id == v.ValueID)
+}
+
 // ids are the schemas that the version keeps alive.
 func (v Version) ids() []int32 {
 	return slices.DeleteFunc([]int32{v.ID, v.KeyID, v.ValueID}, func(id int32) bool { return id == 0 })

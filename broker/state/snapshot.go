@@ -7,6 +7,7 @@ import (
 	"io"
 	"slices"
 
+	"github.com/picokafka/picokafka/broker/access"
 	"github.com/picokafka/picokafka/storage/catalog"
 	"github.com/picokafka/picokafka/storage/codec"
 )
@@ -23,6 +24,7 @@ const (
 	itemTombstone
 	itemRenames
 	itemRegistry
+	itemToken
 )
 
 const pageBytes = 256 << 10
@@ -81,6 +83,9 @@ func (v *View) save(w io.Writer) error {
 		t.encode(pages.item(itemTxn))
 	}
 	v.registry.save(pages)
+	for t := range v.tokens.byID.Scan {
+		t.Encode(pages.item(itemToken))
+	}
 	pages.flush()
 	return pages.err
 }
@@ -134,6 +139,8 @@ func (m *Machine) loadItem(d *codec.Decoder) {
 		v.lineage.keep(decodeTombstone(d))
 	case itemRegistry:
 		v.registry.load(d)
+	case itemToken:
+		v.tokens.put(access.DecodeToken(d))
 	case itemTxn:
 		v.txns.put(decodeTxn(d))
 	default:

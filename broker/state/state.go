@@ -1,5 +1,5 @@
 // Package state is the cluster's metadata as a pure value: the engine's
-// catalog, and the topics, nodes, transactions and schemas on top of it.
+// catalog, and the topics, nodes, transactions, schemas and tokens on top of it.
 //
 // Invariants:
 //   - Applying a command does no I/O, reads no clock and draws no random number,
@@ -72,6 +72,7 @@ type View struct {
 	lineage      lineage
 	txns         txnTable
 	registry     *Registry
+	tokens       tokenTable
 }
 
 func newView() *View {
@@ -80,6 +81,7 @@ func newView() *View {
 	}
 	return &View{
 		registry: newRegistry(),
+		tokens:   newTokenTable(),
 
 		Catalog: catalog.New(),
 		txns:    newTxnTable(),
@@ -102,7 +104,7 @@ func (v *View) clone() *View {
 	return &View{
 		Catalog: v.Catalog.Clone(), nodes: maps.Clone(v.nodes), imbalance: v.imbalance, renames: v.renames, groupStreams: v.groupStreams,
 		byID: v.byID.Copy(), byPath: v.byPath.Copy(), byName: v.byName.Copy(), listing: v.listing.Copy(), txns: v.txns.clone(),
-		mortal: v.mortal.Copy(), lineage: v.lineage.clone(), registry: v.registry,
+		mortal: v.mortal.Copy(), lineage: v.lineage.clone(), registry: v.registry, tokens: v.tokens.clone(),
 	}
 }
 
