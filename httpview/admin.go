@@ -5,11 +5,13 @@ import (
 	"log/slog"
 	"net/http"
 	"net/url"
+	"slices"
 
 	"github.com/labstack/echo/v4"
 	"golang.org/x/sync/semaphore"
 
 	"github.com/picokafka/picokafka/broker"
+	"github.com/picokafka/picokafka/broker/access"
 	"github.com/picokafka/picokafka/groups"
 )
 
@@ -28,6 +30,10 @@ type AdminConfig struct {
 	Groups *groups.Coordinator
 	// Serving is false once the node has begun to stop.
 	Serving func() bool
+	// Origins may use the API from their pages, besides the console.
+	Origins Origins
+	Edge    Edge
+	Metrics Metrics
 	Logger  *slog.Logger
 }
 
@@ -37,6 +43,7 @@ type admin struct {
 	groups  *groups.Coordinator
 	router  *router
 	serving func() bool
+	metrics Metrics
 
 	bodies     *intake
 	readMemory *budget
@@ -47,9 +54,9 @@ type admin struct {
 // NewAdminServer serves /health, /ready and the admin API, for the whole cluster.
 func NewAdminServer(b *broker.Broker, config AdminConfig) *Server {
 	log := orDiscard(config.Logger)
-	s := newServer(b, adminAddress, Origins{}, log)
+	s := newServer(b, adminAddress, config.Origins.forAdmin(config.Edge), config.Edge, log)
 	a := &admin{
-		broker: b, groups: config.Groups, router: newRouter(s, true), serving: config.Serving,
+		broker: b, groups: config.Groups, router: newRouter(s, true), serving: config.Serving, metrics: config.Metrics,
 		bodies: &intake{
 			maxBytes:   maxAdminBodyBytes,
 			memory:     newBudget(adminBudgetBytes, s.buffers),
@@ -66,52 +73,57 @@ func NewAdminServer(b *broker.Broker, config AdminConfig) *Server {
 	probes := []string{http.MethodGet, http.MethodHead}
 	s.routes.Match(probes, "/health", func(c echo.Context) error { return c.String(http.StatusOK, "ok") })
 	s.routes.Match(probes, "/ready", a.ready)
-	for _, r := range a.routes() {
-		s.routes.Add(r.method, r.path, route(options{params: r.params}, a.limited(r.handle)))
+	s.addConsole()
+	s.add(ownMount(adminEntrance), s.positionsRoute())
+	for _, r := range slices.Concat(a.routes(), a.tokenRoutes(), a.metricsRoutes(), a.consoleRoutes()) {
+		s.add(ownMount(adminEntrance), route{r.method, r.path, r.rule, options{params: r.params}, a.limited(r.handle)})
 	}
 	return s
 }
 
 type adminRoute struct {
 	method, path string
+	rule         rule
 	handle       func(call) error
 	params       []string
 }
 
 func (a *admin) routes() []adminRoute {
-	const partition, group = "/admin/topics/:topic/partitions/:partition", "/admin/groups/:group"
+	const topic, group = "/admin/topics/:topic", "/admin/groups/:group"
+	const partition = topic + "/partitions/:partition"
 	paging := func(others ...string) []string { return append(others, "limit", "cursor") }
+	inspect := a.onTopic(access.StreamInspect | access.Head)
 	return []adminRoute{
-		{http.MethodGet, "/admin/cluster", a.cluster, nil},
-		{http.MethodGet, "/admin/nodes", a.listNodes, paging()},
-		{http.MethodGet, "/admin/nodes/:node", a.current(a.node), nil},
-		{http.MethodPost, "/admin/nodes/:node", a.setSlots, nil},
-		{http.MethodDelete, "/admin/nodes/:node", a.removeNode, []string{"discardWal"}},
+		{http.MethodGet, "/admin/cluster", needs(access.ClusterRead), a.cluster, nil},
+		{http.MethodGet, "/admin/nodes", needs(access.NodeRead), a.listNodes, paging()},
+		{http.MethodGet, "/admin/nodes/:node", needs(access.NodeRead), a.current(a.node), nil},
+		{http.MethodPost, "/admin/nodes/:node", needs(access.UpdateNodeSlots), a.setSlots, nil},
+		{http.MethodDelete, "/admin/nodes/:node", needs(access.UpdateNodeSlots), a.removeNode, []string{"discardWal"}},
 
-		{http.MethodGet, "/admin/streams/*", a.current(a.stream), []string{"partition"}},
-		{http.MethodPost, "/admin/transfer", a.current(a.transfer), nil},
-		{http.MethodPost, "/admin/transfers", a.current(a.transfer), nil},
-		{http.MethodGet, "/admin/transfers", a.current(a.listTransfers), paging()},
+		{http.MethodGet, "/admin/streams/*", needs(access.StreamInspect), a.current(a.stream), []string{"partition"}},
+		{http.MethodPost, "/admin/transfer", needs(access.TransferStream), a.current(a.transfer), nil},
+		{http.MethodPost, "/admin/transfers", needs(access.TransferStream), a.current(a.transfer), nil},
+		{http.MethodGet, "/admin/transfers", needs(access.ClusterRead), a.current(a.listTransfers), paging()},
 
-		{http.MethodGet, "/admin/topics", a.current(a.listTopics), paging("prefix")},
-		{http.MethodPost, "/admin/topics", a.createTopic, nil},
-		{http.MethodGet, "/admin/topics/:topic", a.current(a.describeTopic), nil},
-		{http.MethodPatch, "/admin/topics/:topic", a.current(a.patchTopic), nil},
-		{http.MethodDelete, "/admin/topics/:topic", a.current(a.deleteTopic), nil},
-		{http.MethodGet, "/admin/topics/:topic/partitions", a.current(a.listPartitions), paging()},
-		{http.MethodGet, partition, a.current(a.partition), nil},
-		{http.MethodPost, partition + "/trim", a.current(a.trim), nil},
-		{http.MethodGet, partition + "/records", a.current(a.router.routed(a.listRecords)), paging("from", "key", "contains")},
-		{http.MethodPost, partition + "/records", a.current(a.produce), nil},
-		{http.MethodGet, partition + "/records/:offset", a.current(a.router.routed(a.record)), nil},
+		{http.MethodGet, "/admin/topics", needs(access.StreamInspect | access.List), a.current(a.listTopics), paging("prefix")},
+		{http.MethodPost, "/admin/topics", needs(access.Create), a.createTopic, nil},
+		{http.MethodGet, topic, inspect, a.current(a.describeTopic), nil},
+		{http.MethodPatch, topic, a.onTopic(access.Create), a.current(a.patchTopic), nil},
+		{http.MethodDelete, topic, a.onTopic(access.Delete), a.current(a.deleteTopic), nil},
+		{http.MethodGet, topic + "/partitions", inspect, a.current(a.listPartitions), paging()},
+		{http.MethodGet, partition, inspect, a.current(a.partition), nil},
+		{http.MethodPost, partition + "/trim", a.onTopic(access.Trim), a.current(a.trim), nil},
+		{http.MethodGet, partition + "/records", a.onTopic(access.Read), a.current(a.router.routed(a.listRecords)), recordParams},
+		{http.MethodPost, partition + "/records", a.onTopic(access.Append), a.current(a.produce), nil},
+		{http.MethodGet, partition + "/records/:offset", a.onTopic(access.Read), a.current(a.router.routed(a.record)), oneRecordParams},
 
-		{http.MethodGet, "/admin/groups", a.current(a.listGroups), paging("prefix")},
-		{http.MethodPost, groupsPath, a.current(a.answerGroups), nil},
-		{http.MethodGet, group, a.atCoordinator(a.describeGroup), nil},
-		{http.MethodDelete, group, a.atCoordinator(a.deleteGroup), nil},
-		{http.MethodGet, group + "/members", a.atCoordinator(a.listMembers), paging()},
-		{http.MethodGet, group + "/offsets", a.atCoordinator(a.listOffsets), paging("topic")},
-		{http.MethodPost, group + "/offsets/reset", a.current(a.resetOffsets), nil},
+		{http.MethodGet, "/admin/groups", anyToken, a.current(a.listGroups), paging("prefix")},
+		{http.MethodPost, groupsPath, anyToken, a.current(a.answerGroups), nil},
+		{http.MethodGet, group, onGroup, a.atCoordinator(a.describeGroup), nil},
+		{http.MethodDelete, group, onGroupChange, a.atCoordinator(a.deleteGroup), nil},
+		{http.MethodGet, group + "/members", onGroup, a.atCoordinator(a.listMembers), paging()},
+		{http.MethodGet, group + "/offsets", onGroup, a.atCoordinator(a.listOffsets), paging("topic")},
+		{http.MethodPost, group + "/offsets/reset", onGroupChange, a.current(a.resetOffsets), nil},
 	}
 }
 

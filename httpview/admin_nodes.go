@@ -53,7 +53,7 @@ func (a *admin) cluster(c call) error {
 		AppliedIndex: b.AppliedIndex(), CaughtUp: metadata == caughtUp,
 		NodeCount: len(statuses), StreamCount: counts.Streams, ObjectCount: counts.Objects, ObjectBytes: counts.ObjectBytes,
 		Snapshot: a.snapshots(), Rebalancing: b.Rebalancing(),
-		PendingTransferCount: counts.Transfers, PendingTransfers: a.pendingTransfers(0, defaultPageLimit),
+		PendingTransferCount: counts.Transfers, PendingTransfers: a.pendingTransfers(c.Request().Context(), 0, defaultPageLimit),
 	}
 	view.GC.Backlog = counts.DeadObjects
 	if self, ok := findNode(statuses, b.NodeID()); ok {

@@ -13,6 +13,7 @@ import (
 	"time"
 
 	"github.com/picokafka/picokafka/broker"
+	"github.com/picokafka/picokafka/broker/access"
 	"github.com/picokafka/picokafka/groups"
 )
 
@@ -39,7 +40,7 @@ func viewOffset(committed groups.CommittedOffset, at position) offsetView {
 	return view
 }
 
-// viewOffsets leaves out those whose topic has been deleted.
+// viewOffsets leaves out those whose topic has been deleted, or is hidden from the caller.
 func (a *admin) viewOffsets(ctx context.Context, owners *survey, committed []groups.CommittedOffset) []offsetView {
 	var views []offsetView
 	var refs []partitionRef
@@ -48,7 +49,7 @@ func (a *admin) viewOffsets(ctx context.Context, owners *survey, committed []gro
 		switch t, err := a.broker.ReadableTopic(ctx, offset.Topic); {
 		case err == nil:
 			refs, asked = append(refs, partitionRef{t, offset.Partition}), append(asked, offset)
-		case !errors.Is(err, broker.ErrNoTopic):
+		case !isAny(err, broker.ErrNoTopic, access.ErrDenied):
 			views = append(views, viewOffset(offset, unknownPosition(err)))
 		}
 	}

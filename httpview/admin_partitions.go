@@ -5,6 +5,7 @@ import (
 	"net/http"
 	"strconv"
 
+	"github.com/picokafka/picokafka/broker"
 	"github.com/picokafka/picokafka/storage"
 	"github.com/picokafka/picokafka/storage/catalog"
 )
@@ -24,6 +25,8 @@ type partitionView struct {
 	StoredBytes            int64            `json:"storedBytes"`
 	PendingTransfer        *pendingView     `json:"pendingTransfer"`
 	Unavailable            string           `json:"unavailable,omitempty"`
+
+	closed *bool
 }
 
 type pendingView struct {
@@ -49,6 +52,9 @@ func (a *admin) viewPartitions(c call, refs ...partitionRef) ([]partitionView, e
 			OwnerNodeID: placed.Owner, OwnerLocal: placed.Owner == a.broker.NodeID(),
 			StartOffset: at.ifKnown(at.Start), EndOffset: at.ifKnown(at.End), StableOffset: at.ifKnown(at.Stable), Unavailable: at.Unavailable,
 		}
+		if at.known() {
+			views[i].closed = &at.Closed
+		}
 		if owner, running := a.broker.Peer(placed.Owner); running {
 			views[i].State, views[i].OwnerAdvertisedAddress = "opened", orNull(owner.HTTPAddress)
 		}
@@ -59,7 +65,7 @@ func (a *admin) viewPartitions(c call, refs ...partitionRef) ([]partitionView, e
 	return views, nil
 }
 
-// streamView is a partition under its stream's name. No stream is closed or expires.
+// streamView is a partition under its stream's name.
 type streamView struct {
 	Name        string  `json:"name"`
 	KafkaTopic  *string `json:"kafkaTopic"`
@@ -67,7 +73,7 @@ type streamView struct {
 	Partitions  int32   `json:"partitions"`
 	partitionView
 	NodeID      int32  `json:"nodeId"`
-	Closed      bool   `json:"closed"`
+	Closed      *bool  `json:"closed"`
 	TTLSeconds  *int64 `json:"ttlSeconds"`
 	ExpiresAtMs *int64 `json:"expiresAtMs"`
 }
@@ -88,10 +94,14 @@ func (a *admin) stream(c call) error {
 	if err != nil {
 		return err
 	}
-	return c.JSON(http.StatusOK, streamView{
+	view := streamView{
 		Name: t.Path, KafkaTopic: orNull(t.Name), ContentType: t.ContentType, Partitions: t.Partitions(),
-		partitionView: views[0], NodeID: views[0].OwnerNodeID,
-	})
+		partitionView: views[0], NodeID: views[0].OwnerNodeID, Closed: views[0].closed,
+	}
+	if view.TTLSeconds, _ = describeExpiry(t.Expiry()); t.Expiry().Kind == broker.ExpiresAt {
+		view.ExpiresAtMs = new(t.Expiry().Ms)
+	}
+	return c.JSON(http.StatusOK, view)
 }
 
 func (a *admin) listPartitions(c call) error {

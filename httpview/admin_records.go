@@ -17,6 +17,11 @@ import (
 // recordPageBytes ends a page of records before its limit does.
 const recordPageBytes = 1 << 20
 
+var (
+	recordParams    = []string{"from", "key", "contains", "limit", "cursor"}
+	oneRecordParams []string
+)
+
 func (a *admin) ownPartition(c call) (broker.Partition, error) {
 	ref, err := a.partitionInPath(c)
 	if err != nil {

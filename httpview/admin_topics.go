@@ -81,7 +81,7 @@ func (a *admin) listTopics(c call) error {
 		return err
 	}
 	var topics []topicView
-	for t := range a.broker.TopicsByPath(asPath(c.query.Get("prefix")), c.query.Get("cursor")) {
+	for t := range a.broker.VisibleTopics(c.Request().Context(), asPath(c.query.Get("prefix")), c.query.Get("cursor")) {
 		if topics = append(topics, a.viewTopic(t)); len(topics) > limit {
 			break
 		}

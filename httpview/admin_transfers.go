@@ -2,6 +2,7 @@ package httpview
 
 import (
 	"cmp"
+	"context"
 	"net/http"
 	"strconv"
 
@@ -10,7 +11,7 @@ import (
 	"github.com/picokafka/picokafka/storage/catalog"
 )
 
-// transferView has neither a stream nor a topic for a partition that holds groups.
+// transferView has neither a stream nor a topic for a partition that holds groups, or that the caller may not see.
 type transferView struct {
 	Stream    *string          `json:"stream"`
 	Topic     *string          `json:"topic"`
@@ -29,9 +30,12 @@ func viewTransfer(move broker.PendingTransfer) transferView {
 	return view
 }
 
-func (a *admin) pendingTransfers(after catalog.StreamID, limit int) []transferView {
+func (a *admin) pendingTransfers(ctx context.Context, after catalog.StreamID, limit int) []transferView {
 	views := []transferView{}
 	for _, move := range a.broker.PendingTransfers(after, limit) {
+		if move.Topic != nil && !broker.Sees(ctx, move.Topic) {
+			move.Topic = nil
+		}
 		views = append(views, viewTransfer(move))
 	}
 	return views
@@ -42,7 +46,7 @@ func (a *admin) listTransfers(c call) error {
 	if err != nil {
 		return err
 	}
-	moves := a.pendingTransfers(catalog.StreamID(max(after, 0)), limit+1)
+	moves := a.pendingTransfers(c.Request().Context(), catalog.StreamID(max(after, 0)), limit+1)
 	return c.JSON(http.StatusOK, pageOf(moves, limit, func(v transferView) string { return strconv.FormatUint(uint64(v.StreamID), 10) }))
 }
 

@@ -22,12 +22,15 @@ var (
 		picoCreateOptions.headers, picoAppendOptions.headers, dsCreateOptions.headers, dsAppendOptions.headers,
 	)))), ", ")
 	exposedHeaders = strings.Join(slices.Concat(
-		[]string{headerETag, echo.HeaderLocation, echo.HeaderRetryAfter, headerError}, picoReplyHeaders, dsReplyHeaders,
+		[]string{headerETag, echo.HeaderLocation, echo.HeaderRetryAfter, echo.HeaderWWWAuthenticate, headerError}, picoReplyHeaders, dsReplyHeaders,
 	), ", ")
 )
 
 // Origins is the sites whose pages may use a listener. Its zero value is those on loopback.
-type Origins struct{ listed []string }
+type Origins struct {
+	listed   []string
+	hasPages bool // The listener serves the console, which may use it wherever it is.
+}
 
 // UnmarshalText takes origins with commas between them, or "*" for all.
 func (o *Origins) UnmarshalText(text []byte) error {
@@ -48,6 +51,14 @@ func (o *Origins) UnmarshalText(text []byte) error {
 	return nil
 }
 
+// forAdmin keeps * from opening the admin API to every page, unless that asks for tokens.
+func (o Origins) forAdmin(edge Edge) Origins {
+	if o.hasPages = true; o.allowsAll() && !edge.RequireToken {
+		o.listed = nil
+	}
+	return o
+}
+
 func (o Origins) allowsAll() bool { return slices.Contains(o.listed, anyOrigin) }
 
 // allowing is the value of Access-Control-Allow-Origin for a page, or "" if it is kept out.
@@ -64,36 +75,42 @@ func (o Origins) allowing(origin string) string {
 }
 
 // lostOnRedirect reports whether a request is from a page that another node would
-// keep out. A redirected page calls itself "null", as any site can.
+// keep out. A redirected page calls itself "null", as any site can, and loses its Authorization.
 func (o Origins) lostOnRedirect(c call) bool {
-	return !o.allowsAll() && o.allowing(c.header(echo.HeaderOrigin)) != ""
+	return (!o.allowsAll() || c.header(echo.HeaderAuthorization) != "") && o.allowing(c.header(echo.HeaderOrigin)) != ""
 }
 
 // guard keeps pages from other sites away from a node that trusts its network,
 // and keeps what a stream holds from running as the node's own page.
-func (o Origins) guard(next echo.HandlerFunc) echo.HandlerFunc {
-	return func(c echo.Context) error {
-		header := c.Response().Header()
-		header.Set(echo.HeaderCacheControl, "no-store")
-		header.Set(echo.HeaderXContentTypeOptions, "nosniff")
-		header.Set(echo.HeaderContentSecurityPolicy, "sandbox")
-		header.Set("Cross-Origin-Resource-Policy", "same-origin")
-		header.Set(echo.HeaderVary, echo.HeaderOrigin)
+func (o Origins) guard(edge Edge) echo.MiddlewareFunc {
+	return func(next echo.HandlerFunc) echo.HandlerFunc {
+		return func(c echo.Context) error {
+			r := c.Request()
+			origin := r.Header.Get(echo.HeaderOrigin)
+			allowed := o.allowing(origin)
+			setBrowserHeaders(c.Response().Header(), allowed)
+			switch {
+			case r.Method == http.MethodOptions:
+				return preflight(c)
+			case origin != "" && allowed == "" && !isRead(r.Method) && (!o.hasPages || !edge.isOwnPage(r)):
+				// A form posts without a preflight, so withholding CORS headers is not enough.
+				return o.refuse(origin)
+			}
+			return next(c)
+		}
+	}
+}
 
-		origin := c.Request().Header.Get(echo.HeaderOrigin)
-		allowed := o.allowing(origin)
-		if allowed != "" {
-			header.Set(echo.HeaderAccessControlAllowOrigin, allowed)
-			header.Set(echo.HeaderAccessControlExposeHeaders, exposedHeaders)
-		}
-		switch method := c.Request().Method; {
-		case method == http.MethodOptions:
-			return preflight(c)
-		case origin != "" && allowed == "" && !isRead(method):
-			// A form posts without a preflight, so withholding CORS headers is not enough.
-			return o.refuse(origin)
-		}
-		return next(c)
+func setBrowserHeaders(header http.Header, allowedOrigin string) {
+	header.Set(echo.HeaderCacheControl, "no-store")
+	header.Set(echo.HeaderXContentTypeOptions, "nosniff")
+	header.Set(echo.HeaderContentSecurityPolicy, "sandbox")
+	header.Set("Cross-Origin-Resource-Policy", "same-origin")
+	header.Set(echo.HeaderReferrerPolicy, "no-referrer") // A URL may hold a token.
+	header.Set(echo.HeaderVary, echo.HeaderOrigin)
+	if allowedOrigin != "" {
+		header.Set(echo.HeaderAccessControlAllowOrigin, allowedOrigin)
+		header.Set(echo.HeaderAccessControlExposeHeaders, exposedHeaders)
 	}
 }
 
@@ -139,5 +156,5 @@ func isLoopbackOrigin(origin string) bool {
 	if address, err := netip.ParseAddr(host); err == nil {
 		return address.IsLoopback()
 	}
-	return host == "localhost" || strings.HasSuffix(host, ".localhost")
+	return isLocalName(host)
 }

@@ -35,29 +35,50 @@ func (c call) catchUp(b *broker.Broker) error {
 	return b.CatchUp(ctx)
 }
 
-// route is for the node's own paths, which use pico's words where they need any.
-func route(understood options, handle func(call) error) echo.HandlerFunc {
-	return mount{words: picoWords}.route(understood, handle)
+// ownMount is for the node's own paths, which use pico's words where they need any.
+func ownMount(in entrance) mount { return mount{words: picoWords, entrance: in} }
+
+// route is a method and a path below a mount.
+type route struct {
+	method, path string
+	rule         rule
+	options      options
+	handle       func(call) error
 }
 
-func (m mount) route(understood options, handle func(call) error) echo.HandlerFunc {
-	return func(c echo.Context) error {
-		if err := understood.checkHeaders(c.Request()); err != nil {
-			return err
-		}
-		query, err := understood.parseQuery(c.Request())
-		if err != nil {
-			return err
-		}
-		return handle(call{Context: c, mount: m, query: query})
+func (s *Server) add(m mount, routes ...route) {
+	for _, r := range routes {
+		s.routes.Add(r.method, m.prefix+r.path, func(e echo.Context) error {
+			return s.door.admit(e, m.entrance, func() error { return r.serve(e, m) })
+		})
 	}
+}
+
+func (r route) serve(e echo.Context, m mount) error {
+	if err := r.options.checkHeaders(e.Request()); err != nil {
+		return err
+	}
+	query, err := r.options.parseQuery(e.Request())
+	if err != nil {
+		return err
+	}
+	c := call{Context: e, mount: m, query: query}
+	if c.principal() != nil {
+		if err := r.rule(c); err != nil {
+			return err
+		}
+	}
+	return r.handle(c)
 }
 
 // isReserved reports whether path is kept for the node's own routes.
 func isReserved(path string) bool { return strings.HasPrefix(path, "/_") }
 
-// streamName is the request's path below its mount.
-func (c call) streamName() (string, error) { return c.nameIn(c.Request().URL) }
+// streamName is the request's path below its mount, and under the token's prefix if it has one.
+func (c call) streamName() (string, error) {
+	name, err := c.nameIn(c.Request().URL)
+	return c.principal().Resolve(name), err
+}
 
 // nameIn decodes a path once. The broker judges the rest.
 func (m mount) nameIn(u *url.URL) (string, error) {
@@ -75,8 +96,8 @@ func (m mount) nameIn(u *url.URL) (string, error) {
 	}
 }
 
-// pathOf is the inverse of nameIn.
-func (m mount) pathOf(name string) string { return (&url.URL{Path: m.prefix + name}).EscapedPath() }
+// ownPath is the request's path in its plainest spelling.
+func (c call) ownPath() string { return (&url.URL{Path: c.Request().URL.Path}).EscapedPath() }
 
 func (h *streams) topic(c call) (*broker.Topic, error) {
 	name, err := c.streamName()

@@ -10,6 +10,7 @@ import (
 	"github.com/labstack/echo/v4"
 
 	"github.com/picokafka/picokafka/broker"
+	"github.com/picokafka/picokafka/broker/access"
 	"github.com/picokafka/picokafka/httpview/internal/ds"
 	"github.com/picokafka/picokafka/httpview/internal/pico"
 	"github.com/picokafka/picokafka/storage/batch"
@@ -45,12 +46,12 @@ var (
 	dsReadOptions = options{params: []string{"partition", "offset", "live", "cursor", "decode"}}
 )
 
-func (h *streams) dsRoutes() []streamRoute {
-	return []streamRoute{
-		{http.MethodPut, "/*", dsCreateOptions, h.dsCreate},
-		{http.MethodPost, "/*", dsAppendOptions, h.dsAppend},
-		{http.MethodGet, "/*", dsReadOptions, h.router.routed(h.dsRead)},
-		{http.MethodHead, "/*", describeOptions, h.router.routed(h.dsDescribe)},
+func (h *streams) dsRoutes() []route {
+	return []route{
+		{http.MethodPut, "/*", onStream(access.Create), dsCreateOptions, h.dsCreate},
+		{http.MethodPost, "/*", onPost, dsAppendOptions, h.dsAppend},
+		{http.MethodGet, "/*", onStream(access.Read), dsReadOptions, h.router.routed(h.dsRead)},
+		{http.MethodHead, "/*", onStream(access.Head), describeOptions, h.router.routed(h.dsDescribe)},
 	}
 }
 
@@ -65,7 +66,7 @@ func (h *streams) dsCreate(c call) error {
 	}
 	c.Response().Before(func() {
 		if c.Response().Status == http.StatusCreated { // Also when the parent's owner answers, which would name itself.
-			c.setHeader(echo.HeaderLocation, c.Scheme()+"://"+c.Request().Host+c.pathOf(spec.Path))
+			c.setHeader(echo.HeaderLocation, h.scheme(c)+"://"+c.Request().Host+c.ownPath())
 		}
 	})
 	body := h.appends.dsBody(c, true)
@@ -93,6 +94,14 @@ func (h *streams) dsCreate(c call) error {
 	})
 }
 
+// scheme is https if the client came over TLS, to this node or to a proxy that says so.
+func (h *streams) scheme(c call) string {
+	if h.overTLS {
+		return "https"
+	}
+	return c.Scheme()
+}
+
 // forkPoint returns the parent's name and a spec that lacks the parent, or nil if no fork is asked for.
 func (c call) forkPoint() (parent string, fork *broker.ForkSpec, err error) {
 	from, offset := c.header(headerForkedFrom), c.header(headerForkOffset)
@@ -108,6 +117,10 @@ func (c call) forkPoint() (parent string, fork *broker.ForkSpec, err error) {
 	}
 	if parent, err = (mount{prefix: dsPrefix}).nameIn(u); err != nil {
 		return "", nil, badRequest("%s: %v", headerForkedFrom, err)
+	}
+	parent = c.principal().Resolve(parent)
+	if err := c.principal().CheckStream(access.Read, parent); err != nil {
+		return "", nil, err
 	}
 	fork = &broker.ForkSpec{Offset: forkAtEnd}
 	if fork.SubOffset, err = number(headerForkSubOffset, c.header(headerForkSubOffset), 0); err != nil {

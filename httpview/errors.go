@@ -12,6 +12,7 @@ import (
 	"github.com/labstack/echo/v4"
 
 	"github.com/picokafka/picokafka/broker"
+	"github.com/picokafka/picokafka/broker/access"
 	"github.com/picokafka/picokafka/broker/registry"
 	"github.com/picokafka/picokafka/broker/state"
 	"github.com/picokafka/picokafka/broker/topicconfig"
@@ -25,10 +26,11 @@ import (
 
 // problem is an error as a client sees it.
 type problem struct {
-	status  int
-	Code    string `json:"error"`
-	Message string `json:"message,omitempty"`
-	NextSeq *int64 `json:"next_seq,omitempty"`
+	status    int
+	plainText bool
+	Code      string `json:"error"`
+	Message   string `json:"message,omitempty"`
+	NextSeq   *int64 `json:"next_seq,omitempty"`
 }
 
 func (p *problem) Error() string { return p.Message }
@@ -62,17 +64,18 @@ var errorClasses = []struct {
 		groups.ErrUnavailable, groups.ErrNotCoordinator, groups.ErrLoading, groups.ErrNoRoom, groups.ErrClosed,
 	}},
 	{http.StatusGatewayTimeout, "timeout", []error{context.DeadlineExceeded, context.Canceled}},
-	{http.StatusNotFound, "not_found", []error{broker.ErrNoTopic, storage.ErrNoStream, broker.ErrNoNode, groups.ErrNoGroup, state.ErrNoSubject}},
+	{http.StatusNotFound, "not_found", []error{broker.ErrNoTopic, storage.ErrNoStream, broker.ErrNoNode, groups.ErrNoGroup, state.ErrNoSubject, state.ErrNoToken}},
 	{http.StatusConflict, "conflict", []error{
 		broker.ErrTopicExists, broker.ErrNodeInUse, broker.ErrKeepsRecords, storage.ErrSequence, storage.ErrCloseInTransaction,
 		groups.ErrNotEmpty, groups.ErrTooManyGroups, registry.ErrIncompatible, state.ErrReferenced, state.ErrNotPermitted,
+		state.ErrTokenExists, state.ErrReissued, broker.ErrTooManyTokens,
 	}},
 	{http.StatusRequestEntityTooLarge, "too_large", []error{batch.ErrTooLarge, pico.ErrTooMany, groups.ErrCommitTooLarge}},
 	{http.StatusBadRequest, "schema_violation", []error{registry.ErrViolation}},
 	{http.StatusBadRequest, "bad_request", []error{
 		errBadBatch, batch.ErrInvalid, batch.ErrTimestamp, topicconfig.ErrInvalid, groups.ErrInvalidGroupID,
 		broker.ErrInvalidName, broker.ErrInvalidPartitions, broker.ErrNoPartition, broker.ErrKeysSpanPartitions, broker.ErrInvalidSlots,
-		broker.ErrInvalidFork, broker.ErrInvalidExpiry, storage.ErrWriterStart, schemas.ErrInvalidSchema, registry.ErrInvalidSubject,
+		broker.ErrInvalidFork, broker.ErrInvalidExpiry, storage.ErrWriterStart, schemas.ErrInvalidSchema, registry.ErrInvalidSubject, access.ErrInvalid,
 	}},
 }
 
@@ -125,6 +128,8 @@ func writeStreamProblem(c echo.Context, p *problem) error {
 	}
 	method, isSettings := c.Request().Method, strings.HasPrefix(c.Path(), settingsPrefix) || strings.HasPrefix(c.Path(), schemasPrefix)
 	switch {
+	case p.plainText:
+		return c.String(p.status, p.Message)
 	case p.status == http.StatusNotFound && (method == http.MethodDelete || c.QueryParam("live") == liveSSE || isSettings && isRead(method)):
 		return c.NoContent(p.status)
 	case isSettings:

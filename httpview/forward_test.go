@@ -108,7 +108,7 @@ func TestForwardedAppendsDoNotWaitForTheOwnersOwnClients(t *testing.T) {
 	inFakeCluster(t, Config{MaxRequestBytes: appendBudgetBytes}, func(_ *testing.T, p pair) {
 		stalled := must(p.owner.dial())
 		defer stalled.Close()
-		fmt.Fprintf(stalled, "POST /a HTTP/1.1\r\nHost: x\r\nContent-Length: %d\r\n\r\n", appendBudgetBytes)
+		fmt.Fprintf(stalled, "POST /a HTTP/1.1\r\nHost: localhost\r\nContent-Length: %d\r\n\r\n", appendBudgetBytes)
 		synctest.Wait()
 		large := strings.Repeat("x", smallShareBytes)
 		p.front.do("POST /a", large).want(200)

@@ -3,6 +3,7 @@ package httpview
 import (
 	"bufio"
 	"cmp"
+	"context"
 	"encoding/json"
 	"fmt"
 
@@ -53,14 +54,14 @@ func (h *streams) list(c call) error {
 	}
 	defer memory.release()
 	// A client that pages by cursor may repeat the start_after it began with.
-	after := max(c.query.Get("start_after"), c.query.Get("cursor"))
-	topics, next := h.listTopics(cmp.Or(c.query.Get("prefix"), "/"), after, limit)
+	after := max(c.listedAfter("start_after"), c.listedAfter("cursor"))
+	topics, next := h.listTopics(ctx, c.listedPrefix(), after, limit)
 	entries := make([]listEntry, 0, len(topics))
 	for i, sum := range h.router.newSurvey().sums(ctx, topics) {
 		if t := topics[i]; !sum.Deleted {
 			ttl, expiresAt := describeExpiry(t.Expiry())
 			entries = append(entries, listEntry{
-				Name: t.Path, ContentType: t.ContentType, Partitions: t.Partitions(), Closed: sum.Closed, TTL: ttl, ExpiresAt: expiresAt,
+				Name: c.principal().Relative(t.Path), ContentType: t.ContentType, Partitions: t.Partitions(), Closed: sum.Closed, TTL: ttl, ExpiresAt: expiresAt,
 				StartSeq: sum.ifKnown(sum.Start), NextSeq: sum.ifKnown(sum.End), Unavailable: sum.Unavailable,
 			})
 		}
@@ -68,9 +69,18 @@ func (h *streams) list(c call) error {
 	return send(c, echo.MIMEApplicationJSON, func(w *bufio.Writer) { writeListing(w, entries, next) })
 }
 
+func (c call) listedPrefix() string { return c.principal().Resolve(cmp.Or(c.query.Get("prefix"), "/")) }
+
+func (c call) listedAfter(param string) string {
+	if name := c.query.Get(param); name != "" {
+		return c.principal().Resolve(name)
+	}
+	return ""
+}
+
 // listTopics also returns the cursor of the next page, if there is one.
-func (h *streams) listTopics(prefix, after string, limit int) (topics []*broker.Topic, next *string) {
-	for t := range h.broker.TopicsByPath(prefix, after) {
+func (h *streams) listTopics(ctx context.Context, prefix, after string, limit int) (topics []*broker.Topic, next *string) {
+	for t := range h.broker.VisibleTopics(ctx, prefix, after) {
 		if isReserved(t.Path) {
 			continue
 		}

@@ -1,6 +1,7 @@
 package httpview
 
 import (
+	"context"
 	"errors"
 	"math/rand/v2"
 	"net/http"
@@ -43,6 +44,10 @@ func (h *streams) readLive(c call, partition broker.Partition, req readRequest) 
 		return unavailable("the node has its limit of %d live reads; try again", maxLiveReads)
 	}
 	defer h.liveReads.Release(1)
+	ctx, end := context.WithCancelCause(c.Request().Context())
+	defer end(nil)
+	defer h.broker.OnLapse(c.principal(), end)()
+	c.SetRequest(c.Request().WithContext(ctx))
 	t := &tail{streams: h, c: c, partition: partition, req: req, watcher: h.broker.Watch(partition), expiry: time.NewTimer(h.longestWait(req.live))}
 	defer t.watcher.Close()
 	defer t.expiry.Stop()

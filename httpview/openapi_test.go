@@ -68,10 +68,9 @@ func TestOpenAPIHasJustTheRoutesAndTheirOptions(t *testing.T) {
 	wantSameSet(t, "routes", slices.Collect(maps.Keys(d.operations)), served)
 
 	h := &streams{}
-	_, picoRoutes := h.routes(Pico)
-	_, dsRoutes := h.routes(DurableStreams)
+	picoRoutes, dsRoutes := append(h.sharedRoutes(), h.picoRoutes()...), append(h.sharedRoutes(), h.dsRoutes()...)
 	var replyHeaders []string
-	for prefix, routes := range map[string][]streamRoute{
+	for prefix, routes := range map[string][]route{
 		picoPrefix: picoRoutes, dsPrefix: dsRoutes, settingsPrefix: h.settingsRoutes(), schemasPrefix: h.schemaRoutes(),
 	} {
 		for _, r := range routes {

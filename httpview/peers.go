@@ -3,6 +3,7 @@ package httpview
 import (
 	"bytes"
 	"context"
+	"crypto/tls"
 	"encoding/json"
 	"fmt"
 	"io"
@@ -49,11 +50,12 @@ type peerKey struct {
 	address string
 }
 
-func newPeers(ctx context.Context, b *broker.Broker, address func(state.Node) string) *peers {
-	return &peers{
+func newPeers(ctx context.Context, b *broker.Broker, address func(state.Node) string, peerTLS func() *tls.Config) *peers {
+	dialer := &net.Dialer{Timeout: dialTimeout}
+	p := &peers{
 		broker: b, address: address, ctx: ctx, lives: map[peerKey]context.Context{},
 		transport: &http.Transport{
-			DialContext:            (&net.Dialer{Timeout: dialTimeout}).DialContext,
+			DialContext:            dialer.DialContext,
 			TLSHandshakeTimeout:    dialTimeout,
 			DisableCompression:     true,
 			IdleConnTimeout:        peerIdleTimeout,
@@ -61,6 +63,12 @@ func newPeers(ctx context.Context, b *broker.Broker, address func(state.Node) st
 			MaxResponseHeaderBytes: maxHeaderBytes,
 		},
 	}
+	if peerTLS != nil {
+		p.transport.DialTLSContext = func(ctx context.Context, network, address string) (net.Conn, error) {
+			return (&tls.Dialer{NetDialer: dialer, Config: peerTLS()}).DialContext(ctx, network, address)
+		}
+	}
+	return p
 }
 
 // close must follow the end of ctx and of all requests.
@@ -134,7 +142,7 @@ func (p *peers) newRequest(ctx context.Context, peer state.Node, method, path st
 	return req, err
 }
 
-// ask posts a question that changes nothing to a node, and returns its answer.
+// ask posts a question that changes nothing to a node, with the client's token, and returns its answer.
 func ask[Answer, Question any](ctx context.Context, p *peers, id int32, path string, question Question) (answer Answer, err error) {
 	peer, err := p.find(id)
 	if err != nil {
@@ -159,6 +167,9 @@ func (p *peers) post(ctx context.Context, peer state.Node, path string, body []b
 	req, err := p.newRequest(ctx, peer, http.MethodPost, path, bytes.NewReader(body))
 	if err != nil {
 		return nil, err
+	}
+	if wire, _ := ctx.Value(wireTokenKey{}).(string); wire != "" {
+		req.Header.Set("Authorization", "Bearer "+wire)
 	}
 	req.Header["Idempotency-Key"] = nil // Lets the transport try again if an idle connection is dead.
 	resp, err := p.transport.RoundTrip(req)

@@ -13,6 +13,7 @@ import (
 	"github.com/labstack/echo/v4"
 
 	"github.com/picokafka/picokafka/broker"
+	"github.com/picokafka/picokafka/broker/access"
 	"github.com/picokafka/picokafka/httpview/internal/pico"
 	"github.com/picokafka/picokafka/storage/batch"
 )
@@ -51,12 +52,12 @@ var (
 	picoReadOptions = options{params: []string{"partition", "seq", "count", "bytes", "format", "live", "cursor", "decode"}}
 )
 
-func (h *streams) picoRoutes() []streamRoute {
-	return []streamRoute{
-		{http.MethodPut, "/*", picoCreateOptions, h.picoCreate},
-		{http.MethodPost, "/*", picoAppendOptions, h.picoAppend},
-		{http.MethodGet, "/*", picoReadOptions, h.router.routed(h.picoRead)},
-		{http.MethodHead, "/*", describeOptions, h.router.routed(h.picoDescribe)},
+func (h *streams) picoRoutes() []route {
+	return []route{
+		{http.MethodPut, "/*", onStream(access.Create), picoCreateOptions, h.picoCreate},
+		{http.MethodPost, "/*", onPost, picoAppendOptions, h.picoAppend},
+		{http.MethodGet, "/*", onStream(access.Read), picoReadOptions, h.router.routed(h.picoRead)},
+		{http.MethodHead, "/*", onStream(access.Head), describeOptions, h.router.routed(h.picoDescribe)},
 	}
 }
 
@@ -73,7 +74,7 @@ func (h *streams) picoCreate(c call) error {
 		return err
 	}
 	if status == http.StatusCreated {
-		c.setHeader(echo.HeaderLocation, c.pathOf(t.Path))
+		c.setHeader(echo.HeaderLocation, c.ownPath())
 	}
 	c.setPicoSettings(t)
 	return c.NoContent(status)

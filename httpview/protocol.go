@@ -16,8 +16,9 @@ const (
 
 // mount is a protocol under a prefix, which is not part of a stream's name.
 type mount struct {
-	prefix string
-	words  *words
+	prefix   string
+	words    *words
+	entrance entrance
 }
 
 // words is how a protocol says what both of them have.

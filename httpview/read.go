@@ -130,7 +130,7 @@ func (p *page) etag() string {
 // setCacheHeaders reports whether the client already has this page.
 func (c call) setCacheHeaders(p *page) (unchanged bool) {
 	etag, audience := p.etag(), "public"
-	if c.header(echo.HeaderAuthorization) != "" {
+	if c.header(echo.HeaderAuthorization) != "" || c.query.Has(paramToken) {
 		audience = "private"
 	}
 	c.setHeader(headerETag, etag)

@@ -35,16 +35,11 @@ type registryCall struct {
 // registryHandler returns the answer, to be sent as JSON.
 type registryHandler[T any] func(context.Context, registryCall) (T, error)
 
-func (h *streams) addRegistry(routes *echo.Echo, log *slog.Logger) {
+func (h *streams) addRegistry(s *Server, log *slog.Logger) {
 	fail := errorHandler(log, writeRegistryProblem)
 	add := func(method, path string, handle func(context.Context, registryCall) error) {
-		routes.Add(method, registryPrefix+path, func(e echo.Context) error {
-			c := registryCall{call: call{Context: e, query: e.QueryParams()}, Registry: h.broker.Registry()}
-			c.body = h.smallBody(c.call, maxRegistryBodyBytes)
-			defer c.body.release()
-			ctx, cancel := c.withTimeout()
-			defer cancel()
-			if err := handle(ctx, c); err != nil {
+		s.routes.Add(method, registryPrefix+path, func(e echo.Context) error {
+			if err := s.door.admit(e, registryEntrance, func() error { return h.serveRegistry(e, handle) }); err != nil {
 				fail(registryProblem(err), e)
 			}
 			return nil
@@ -84,6 +79,21 @@ func (h *streams) addRegistry(routes *echo.Echo, log *slog.Logger) {
 	for _, method := range []string{get, post, put, del} {
 		add(method, "/*", func(context.Context, registryCall) error { return echo.ErrNotFound })
 	}
+}
+
+// serveRegistry keeps a hidden subject from any handler. The registry judges changes itself.
+func (h *streams) serveRegistry(e echo.Context, handle func(context.Context, registryCall) error) error {
+	c := registryCall{call: call{Context: e, query: e.QueryParams()}, Registry: h.broker.Registry()}
+	if subject := c.subject(); subject != "" {
+		if err := c.principal().CheckSeesSubject(subject); err != nil {
+			return err
+		}
+	}
+	c.body = h.smallBody(c.call, maxRegistryBodyBytes)
+	defer c.body.release()
+	ctx, cancel := c.withTimeout()
+	defer cancel()
+	return handle(ctx, c)
 }
 
 func answer[T any](handle registryHandler[T]) func(context.Context, registryCall) error {

@@ -118,7 +118,7 @@ func testCompatibility(ctx context.Context, c registryCall) (compatibility, erro
 }
 
 func schemaByID(ctx context.Context, c registryCall) (registered, error) {
-	view, s, err := c.Schema(ctx, c.id())
+	view, s, err := c.VisibleSchema(ctx, c.id())
 	if err != nil {
 		return registered{}, err
 	}
@@ -154,11 +154,11 @@ func paged[T any](c registryCall, all []T) []T {
 	return append([]T{}, all[:bound("limit", math.MaxInt64)]...)
 }
 
-// listed returns the places of the versions that the query asks for and keep accepts.
+// listed returns the places of the versions that the query asks for, keep accepts and the caller may see.
 func (c registryCall) listed(view *state.Registry, keep func(subject string, v state.Version) bool) (places []registered) {
 	prefix := strings.TrimPrefix(c.query.Get("subjectPrefix"), ":*:") // All contexts are the one.
 	for subject, v := range view.Versions(c.asks("deleted") || c.asks("deletedOnly")) {
-		if strings.HasPrefix(subject, prefix) && (v.Deleted || !c.asks("deletedOnly")) && keep(subject, v) {
+		if strings.HasPrefix(subject, prefix) && (v.Deleted || !c.asks("deletedOnly")) && keep(subject, v) && c.principal().SeesSubject(subject) {
 			places = append(places, registered{Subject: subject, Version: v.Number})
 		}
 	}
@@ -216,6 +216,9 @@ func listSchemas(c registryCall, view *state.Registry) ([]registered, error) {
 
 func (c registryCall) placesOfID(view *state.Registry) ([]registered, error) {
 	id := c.id()
+	if err := registry.CheckSeesSchema(c.Request().Context(), view, id); err != nil {
+		return nil, err
+	}
 	if view.Schema(id) == nil {
 		return nil, fmt.Errorf("%w: id %d", registry.ErrNoSchema, id)
 	}
@@ -234,8 +237,10 @@ func subjectsOfID(c registryCall, view *state.Registry) ([]string, error) {
 
 func listReferrers(c registryCall, view *state.Registry) (ids []int32, err error) {
 	target, err := c.findVersion(view)
-	for _, v := range view.Referrers(c.subject(), func(number int32) bool { return number == target.Number }, false) {
-		ids = append(ids, v.ID)
+	for subject, v := range view.Referrers(c.subject(), func(number int32) bool { return number == target.Number }, false) {
+		if c.principal().SeesSubject(subject) {
+			ids = append(ids, v.ID)
+		}
 	}
 	slices.SortFunc(ids, cmp.Compare)
 	return paged(c, slices.Compact(ids)), err

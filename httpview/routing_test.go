@@ -175,13 +175,14 @@ func TestLiveReadsEndWhenTheirStreamMoves(t *testing.T) {
 	polled := c.streams(1).begin(request("GET /a?live=long-poll&seq=0", nil))
 	c.streams(1).do("POST /a", "one").want(200)
 	(<-polled).want(200).wantRecords(`[{"seq":0,"body":"one"}]`)
-	c.Move(topic, 0, 1)
 	for _, events := range []eventReader{direct, forwarded} {
 		events.wantControl(0, true)
 		events.want("data", 1, `[{"seq":0,"body":"one"}]`)
 		events.wantControl(1, true)
-		events.wantEnd()
 	}
+	c.Move(topic, 0, 1)
+	direct.wantEnd()
+	forwarded.wantEnd()
 
 	// Nor does a forwarded one keep its node from stopping.
 	resumed := c.streams(2).listen("/a?live=sse", "Last-Event-ID: 1")

@@ -10,6 +10,7 @@ import (
 	"github.com/labstack/echo/v4"
 
 	"github.com/picokafka/picokafka/broker"
+	"github.com/picokafka/picokafka/broker/access"
 	"github.com/picokafka/picokafka/broker/registry"
 	"github.com/picokafka/picokafka/broker/state"
 	"github.com/picokafka/picokafka/broker/topicconfig"
@@ -27,11 +28,11 @@ var schemaTypes = map[schemas.Format][]string{
 	schemas.Protobuf: {"application/x-protobuf", "application/protobuf"},
 }
 
-func (h *streams) schemaRoutes() []streamRoute {
-	return []streamRoute{
-		{http.MethodPut, "/*", options{}, h.putSchema},
-		{http.MethodGet, "/*", options{}, h.getSchema},
-		{http.MethodDelete, "/*", options{}, h.deleteSchema},
+func (h *streams) schemaRoutes() []route {
+	return []route{
+		{http.MethodPut, "/*", onSchemaFile(access.Create), options{}, h.putSchema},
+		{http.MethodGet, "/*", seesSchemaFile, options{}, h.getSchema},
+		{http.MethodDelete, "/*", onSchemaFile(access.Delete), options{}, h.deleteSchema},
 	}
 }
 

@@ -5,6 +5,8 @@
 // Invariants:
 //   - Handlers only translate. Rules live in the broker, and its errors become
 //     statuses in one place.
+//   - Every route names its entrance and its rule. A token is judged before a body is
+//     read or a request goes to another node, which judges the same token again.
 //   - An append succeeds only once it is durable. A write whose outcome
 //     is unknown is a 504, and a 4xx or 503 means that nothing was stored.
 //   - A client is redirected only after this node has caught up with the metadata,
@@ -55,6 +57,7 @@ type Server struct {
 	buffers *buffer.Pool
 	peers   *peers
 	origins Origins
+	door    doorkeeper
 	cancel  context.CancelFunc // Ends every request's context.
 	// stopping ends when Shutdown begins, which would otherwise wait for live reads.
 	stopping  context.Context
@@ -66,13 +69,12 @@ type Server struct {
 }
 
 // newServer takes the address at which other nodes have the same listener.
-func newServer(b *broker.Broker, address func(state.Node) string, origins Origins, log *slog.Logger) *Server {
+func newServer(b *broker.Broker, address func(state.Node) string, origins Origins, edge Edge, log *slog.Logger) *Server {
 	ctx, cancel := context.WithCancel(context.Background())
-	s := &Server{routes: echo.New(), buffers: buffer.NewPool(idleBufferBytes), origins: origins, cancel: cancel}
+	s := &Server{routes: echo.New(), buffers: buffer.NewPool(idleBufferBytes), origins: origins, door: doorkeeper{b, edge.RequireToken}, cancel: cancel}
 	s.stopping, s.beginStop = context.WithCancel(ctx)
-	s.peers = newPeers(ctx, b, address)
-	s.routes.Use(limitWriteTime, origins.guard)
-	s.answerPositions()
+	s.peers = newPeers(ctx, b, address, edge.PeerTLS)
+	s.routes.Use(edge.observe, limitWriteTime, origins.guard(edge), edge.checkHost)
 
 	var protocols http.Protocols
 	protocols.SetHTTP1(true)

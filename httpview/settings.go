@@ -6,6 +6,7 @@ import (
 	"strconv"
 
 	"github.com/picokafka/picokafka/broker"
+	"github.com/picokafka/picokafka/broker/access"
 )
 
 const (
@@ -14,10 +15,10 @@ const (
 	maxSettingsBytes = 64 << 10
 )
 
-func (h *streams) settingsRoutes() []streamRoute {
-	return []streamRoute{
-		{http.MethodGet, "/*", options{}, h.showSettings},
-		{http.MethodPatch, "/*", options{}, h.changeSettings},
+func (h *streams) settingsRoutes() []route {
+	return []route{
+		{http.MethodGet, "/*", onStream(access.StreamInspect | access.Head), options{}, h.showSettings},
+		{http.MethodPatch, "/*", onStream(access.Create), options{}, h.changeSettings},
 	}
 }
 

@@ -9,6 +9,7 @@ import (
 	"golang.org/x/sync/semaphore"
 
 	"github.com/picokafka/picokafka/broker"
+	"github.com/picokafka/picokafka/broker/access"
 )
 
 const (
@@ -32,13 +33,15 @@ type Config struct {
 	// Otherwise the client is redirected.
 	Forward bool
 	Origins Origins
+	Edge    Edge
 	Logger  *slog.Logger
 }
 
 // streams holds the handlers of both protocols.
 type streams struct {
-	broker *broker.Broker
-	router *router
+	broker  *broker.Broker
+	router  *router
+	overTLS bool
 
 	appends       *intake
 	maxChunkBytes int
@@ -52,10 +55,11 @@ type streams struct {
 // NewStreamServer serves b's streams in both protocols.
 func NewStreamServer(b *broker.Broker, config Config) *Server {
 	log := orDiscard(config.Logger)
-	s := newServer(b, httpAddress, config.Origins, log)
+	s := newServer(b, httpAddress, config.Origins, config.Edge, log)
 	h := &streams{
-		broker: b,
-		router: newRouter(s, config.Forward),
+		broker:  b,
+		router:  newRouter(s, config.Forward),
+		overTLS: config.Edge.TLS,
 		appends: &intake{
 			broker:     b,
 			maxBytes:   cmp.Or(config.MaxRequestBytes, defaultMaxRequestBytes),
@@ -73,37 +77,24 @@ func NewStreamServer(b *broker.Broker, config Config) *Server {
 	}
 	s.routes.HTTPErrorHandler = errorHandler(log, writeStreamProblem)
 	for prefix, protocol := range map[string]Protocol{"": cmp.Or(config.Protocol, Pico), picoPrefix: Pico, dsPrefix: DurableStreams} {
-		words, routes := h.routes(protocol)
-		s.add(mount{prefix, words}, routes)
+		m, routes := mount{prefix, picoWords, picoEntrance}, h.picoRoutes()
+		if protocol == DurableStreams {
+			m, routes = mount{prefix, dsWords, dsEntrance}, h.dsRoutes()
+		}
+		s.add(m, append(h.sharedRoutes(), routes...)...)
 	}
-	s.add(mount{settingsPrefix, picoWords}, h.settingsRoutes())
-	s.routes.GET(openAPIPath, route(options{}, serveOpenAPI))
-	s.add(mount{schemasPrefix, picoWords}, h.schemaRoutes())
-	h.addRegistry(s.routes, log)
+	s.add(mount{settingsPrefix, picoWords, adminEntrance}, h.settingsRoutes()...)
+	s.add(mount{schemasPrefix, picoWords, adminEntrance}, h.schemaRoutes()...)
+	s.add(ownMount(openEntrance), s.positionsRoute(), route{http.MethodGet, openAPIPath, anyToken, options{}, serveOpenAPI})
+	h.addRegistry(s, log)
 	return s
 }
 
-// streamRoute is a route below a mount.
-type streamRoute struct {
-	method, path string
-	options      options
-	handle       func(call) error
-}
-
-func (s *Server) add(m mount, routes []streamRoute) {
-	for _, r := range routes {
-		s.routes.Add(r.method, m.prefix+r.path, m.route(r.options, r.handle))
+// sharedRoutes are the same in both protocols.
+func (h *streams) sharedRoutes() []route {
+	return []route{
+		{http.MethodGet, "/", onListedPrefix, listOptions, h.list},
+		{http.MethodHead, "/", onListedPrefix, listOptions, h.list},
+		{http.MethodDelete, "/*", onStream(access.Delete), options{}, h.delete},
 	}
-}
-
-func (h *streams) routes(protocol Protocol) (*words, []streamRoute) {
-	shared := []streamRoute{
-		{http.MethodGet, "/", listOptions, h.list},
-		{http.MethodHead, "/", listOptions, h.list},
-		{http.MethodDelete, "/*", options{}, h.delete},
-	}
-	if protocol == DurableStreams {
-		return dsWords, append(shared, h.dsRoutes()...)
-	}
-	return picoWords, append(shared, h.picoRoutes()...)
 }

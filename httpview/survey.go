@@ -218,11 +218,11 @@ func (p *peers) localPosition(ctx context.Context, ref partitionRef, timeMs *int
 	return found
 }
 
-// answerPositions adds the route that surveys ask. It never asks further.
-func (s *Server) answerPositions() {
+// positionsRoute is what surveys ask. It never asks further.
+func (s *Server) positionsRoute() route {
 	memory := newBudget(questionBudgetBytes, s.buffers)
 	questions := &intake{maxBytes: surveyBytes, memory: memory, peerMemory: memory, peekMemory: newBudget(peekBytes, s.buffers)}
-	s.routes.POST(positionsPath, route(options{}, func(c call) error {
+	return route{http.MethodPost, positionsPath, anyToken, options{}, func(c call) error {
 		body := questions.jsonBody(c)
 		defer body.release()
 		question, err := decodeJSON[positionsQuestion](body)
@@ -235,7 +235,7 @@ func (s *Server) answerPositions() {
 		ctx, cancel := c.withTimeout()
 		defer cancel()
 		return c.JSON(http.StatusOK, s.peers.answer(broker.ForRequest(ctx), question))
-	}))
+	}}
 }
 
 func (p *peers) answer(ctx context.Context, question positionsQuestion) []position {
