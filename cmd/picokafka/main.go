@@ -11,8 +11,6 @@ package main
 import (
 	"context"
 	"fmt"
-	"io"
-	"log/slog"
 	"os"
 	"os/signal"
 	"runtime"
@@ -27,7 +25,6 @@ import (
 	"github.com/picokafka/picokafka/cmd/picokafka/internal/profile"
 	"github.com/picokafka/picokafka/cmd/picokafka/internal/report"
 	"github.com/picokafka/picokafka/cmd/picokafka/internal/streams"
-	"github.com/picokafka/picokafka/storage/vfs"
 )
 
 type commandLine struct {
@@ -94,20 +91,6 @@ func run(ctx context.Context, args []string, console report.Console) error {
 	default:
 		return serve(ctx, &line.Serve, console.Err)
 	}
-}
-
-func serve(ctx context.Context, flags *serveFlags, stderr io.Writer) error {
-	if err := flags.check(); err != nil {
-		return err
-	}
-	n, err := startNode(ctx, flags, vfs.OS{}, slog.New(slog.NewTextHandler(stderr, nil)))
-	if err != nil {
-		if ctx.Err() != nil {
-			return nil // Asked to stop while starting.
-		}
-		return err
-	}
-	return n.serve(ctx)
 }
 
 func newParser(line *commandLine) (*kong.Kong, error) {
