@@ -30,6 +30,8 @@ func newAPITable() apiTable {
 		route(0, 11, (*handler).listOffsets),
 		{key: kmsg.Metadata, minVersion: 0, maxVersion: 13, serve: serveMetadata},
 		route(0, 5, (*handler).apiVersions),
+		route(0, 1, (*handler).saslHandshake),
+		route(0, 2, (*handler).saslAuthenticate),
 		route(0, 7, (*handler).createTopics),
 		route(0, 6, (*handler).deleteTopics),
 		route(0, 2, (*handler).deleteRecords),

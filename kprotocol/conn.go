@@ -8,10 +8,12 @@ import (
 	"log/slog"
 	"net"
 	"runtime/debug"
+	"time"
 
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/picokafka/picokafka/broker"
+	"github.com/picokafka/picokafka/broker/access"
 )
 
 // conn serves one client. Its goroutine reads requests and runs their
@@ -24,6 +26,7 @@ type conn struct {
 	allowance *budget
 	frame     frame // Of the request being served, until its bytes are copied.
 	pipeline  pipeline
+	principal *access.Principal // Nil before the login, and where none is required.
 
 	alive   context.Context // Ends when the connection is cut.
 	cut     context.CancelFunc
@@ -44,6 +47,7 @@ func newConn(s *Server, raw net.Conn) *conn {
 		broker:           s.broker,
 		groups:           s.groups,
 		log:              s.log.With("client", address),
+		observer:         s.observer,
 		apis:             s.apis,
 		maxRequestBytes:  s.maxRequestBytes,
 		maxMetadataBytes: s.maxMetadataBytes,
@@ -58,6 +62,9 @@ func (c *conn) serve() {
 	stopInterrupting := context.AfterFunc(c.reading, c.socket.interruptRead)
 
 	var err error
+	if c.server.requireLogin {
+		err = c.guard(c.logIn)
+	}
 	for err == nil {
 		err = c.guard(c.serveRequest)
 	}
@@ -71,7 +78,13 @@ func (c *conn) serve() {
 func (c *conn) close() {
 	c.cut()
 	c.stopReading()
-	_ = c.socket.Close()
+	_ = beneathTLS(c.socket.Conn).Close()
+}
+
+// end cuts the connection, from any goroutine.
+func (c *conn) end(reason error) {
+	c.handler.log.Warn("cutting a Kafka connection", "reason", reason)
+	c.cut()
 }
 
 var errPanic = errors.New("handler panicked")
@@ -105,9 +118,18 @@ func (c *conn) serveRequest() error {
 	if err != nil {
 		return err
 	}
-	if h.key != kmsg.Produce {
-		c.pipeline.drain()
+	began := c.server.observer.begin()
+	if h.key == kmsg.Produce {
+		return c.dispatch(h, began) // The pipeline answers it.
 	}
+	c.pipeline.drain()
+	if err = c.dispatch(h, began); err == nil {
+		c.server.observer.answered(h.key, began)
+	}
+	return err
+}
+
+func (c *conn) dispatch(h header, began time.Time) (err error) {
 	api := c.server.apis[h.key]
 	if api == nil || !api.supports(h.version) {
 		return c.serveUnsupported(h)
@@ -122,7 +144,10 @@ func (c *conn) serveRequest() error {
 		return err
 	}
 	defer req.reserved.release()
-	if h.key == kmsg.Produce {
+	if err := c.checkLogin(); err != nil {
+		return err
+	}
+	if req.began = began; h.key == kmsg.Produce {
 		return api.serve(broker.ForRequest(c.alive), c, req)
 	}
 	c.frame.release()

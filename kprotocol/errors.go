@@ -10,6 +10,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 
 	"github.com/picokafka/picokafka/broker"
+	"github.com/picokafka/picokafka/broker/access"
 	"github.com/picokafka/picokafka/broker/topicconfig"
 	"github.com/picokafka/picokafka/storage"
 	"github.com/picokafka/picokafka/storage/batch"
@@ -26,9 +27,18 @@ type errorCode struct {
 // else it wraps, a write that may land must not be reported as failed.
 var errorCodes = slices.Concat(
 	[]errorCode{{storage.ErrUnknownOutcome, kerr.RequestTimedOut}},
+	accessErrorCodes,
 	txnErrorCodes,
 	partitionErrorCodes,
 )
+
+var accessErrorCodes = []errorCode{
+	{access.ErrUnauthenticated, kerr.SaslAuthenticationFailed},
+	{access.ErrStreamDenied, kerr.TopicAuthorizationFailed},
+	{access.ErrGroupDenied, kerr.GroupAuthorizationFailed},
+	{access.ErrTxnDenied, kerr.TransactionalIDAuthorizationFailed},
+	{access.ErrDenied, kerr.ClusterAuthorizationFailed},
+}
 
 var partitionErrorCodes = []errorCode{
 	{storage.ErrUnavailable, kerr.KafkaStorageError},
@@ -62,7 +72,10 @@ var partitionErrorCodes = []errorCode{
 }
 
 // code maps an error to Kafka's code, as the APIs on partitions use it.
-func (h *handler) code(err error) int16 {
+func (h *handler) code(err error) int16 { return h.observer.told(h.usualCode(err)) }
+
+// usualCode is code for a caller that may yet choose another.
+func (h *handler) usualCode(err error) int16 {
 	if err == nil {
 		return 0
 	}
@@ -84,11 +97,11 @@ func (h *handler) code(err error) int16 {
 // codeOr is code for an API or version in which clients do not expect
 // KAFKA_STORAGE_ERROR, and would not retry it.
 func (h *handler) codeOr(unavailable *kerr.Error, err error) int16 {
-	code := h.code(err)
+	code := h.usualCode(err)
 	if code == kerr.KafkaStorageError.Code {
-		return unavailable.Code
+		code = unavailable.Code
 	}
-	return code
+	return h.observer.told(code)
 }
 
 // storageErrorSince is what stands for trouble with storage at a version of an

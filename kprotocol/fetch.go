@@ -132,7 +132,7 @@ func (f *fetch) resolve(c *conn) {
 func (f *fetch) code(h *handler, err error) int16 {
 	switch {
 	case f.req.Version >= firstFetchWithTopicIDs && isGone(err):
-		return kerr.UnknownTopicID.Code
+		err = kerr.UnknownTopicID
 	case errors.Is(err, context.DeadlineExceeded):
 		err = storage.ErrUnavailable // Consumers do not retry REQUEST_TIMED_OUT here.
 	}

@@ -5,6 +5,7 @@ import (
 	"encoding/binary"
 	"errors"
 	"fmt"
+	"time"
 
 	"github.com/twmb/franz-go/pkg/kmsg"
 
@@ -117,6 +118,7 @@ func (c *conn) readFrame(h header) (frame, error) {
 type request struct {
 	correlationID int32
 	body          kmsg.Request
+	began         time.Time // For the observer.
 	reserved      reservation
 	// crowded is set if the request could wait long but for lack of memory.
 	crowded bool
@@ -157,6 +159,9 @@ func (c *conn) reserveDecoded(req *request, api *api, size int) (err error) {
 	var ok bool
 	if req.reserved, ok = c.allowance.tryReserve(size); ok {
 		return nil
+	}
+	if c.awaitsLogin() {
+		return errLoginSize
 	}
 	if api.waits {
 		if req.reserved, ok = c.server.memory.waiting.tryReserve(size); ok {

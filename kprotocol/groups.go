@@ -74,7 +74,7 @@ func (h *handler) groupCode(err error) int16 {
 	}
 	for _, row := range groupErrorCodes {
 		if errors.Is(err, row.err) {
-			return row.code.Code
+			return h.observer.told(row.code.Code)
 		}
 	}
 	return h.codeOr(kerr.CoordinatorNotAvailable, err)

@@ -15,6 +15,7 @@ type handler struct {
 	broker           *broker.Broker
 	groups           *groups.Coordinator
 	log              *slog.Logger
+	observer         observer
 	apis             apiTable
 	maxRequestBytes  int
 	maxMetadataBytes int

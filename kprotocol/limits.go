@@ -21,6 +21,17 @@ const (
 	maxRefusedStarts = 1024
 )
 
+// Connections that have yet to log in.
+const (
+	maxLoggingIn = 1000
+	// loginGrace is how long one of them is safe from a newcomer that finds no room.
+	loginGrace   = time.Second
+	loginTimeout = 10 * time.Second
+	// maxLoginFrameBytes fits the read buffer, so such a frame takes no shared memory.
+	maxLoginFrameBytes = 4 << 10
+	maxLoginRequests   = 8
+)
+
 // The cache of fetch sessions.
 const (
 	maxSessions   = 10_000

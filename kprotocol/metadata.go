@@ -120,10 +120,11 @@ func (h *handler) askedTopics(ctx context.Context, req *kmsg.MetadataRequest) (a
 
 // metadataCode has one code for all passing faults, since producers give up on any other.
 func (h *handler) metadataCode(err error) int16 {
-	if code := h.codeOr(kerr.LeaderNotAvailable, err); code != kerr.RequestTimedOut.Code {
-		return code
+	code := h.usualCode(err)
+	if code == kerr.KafkaStorageError.Code || code == kerr.RequestTimedOut.Code {
+		code = kerr.LeaderNotAvailable.Code
 	}
-	return kerr.LeaderNotAvailable.Code
+	return h.observer.told(code)
 }
 
 func (h *handler) findAskedTopic(ctx context.Context, req *kmsg.MetadataRequest, ref topicRef) (*broker.Topic, error) {

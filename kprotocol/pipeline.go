@@ -4,6 +4,8 @@ import (
 	"net"
 	"sync"
 	"sync/atomic"
+
+	"github.com/twmb/franz-go/pkg/kmsg"
 )
 
 const (
@@ -89,6 +91,9 @@ func (p *pipeline) flush() {
 		p.out = nil
 	}
 	for _, produce := range p.taken {
+		if !p.failed {
+			p.conn.server.observer.answered(kmsg.Produce, produce.began)
+		}
 		produce.release()
 		p.unanswered.Done()
 	}

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"runtime"
+	"time"
 
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
@@ -26,6 +27,7 @@ const (
 // their bytes.
 type pendingProduce struct {
 	correlationID int32
+	began         time.Time
 	wantsResponse bool
 	resp          *kmsg.ProduceResponse
 	appends       []pendingAppend
@@ -57,6 +59,7 @@ func serveProduce(ctx context.Context, c *conn, req *request) error {
 	body := req.body.(*kmsg.ProduceRequest)
 	p := &pendingProduce{
 		correlationID: req.correlationID,
+		began:         req.began,
 		wantsResponse: body.Acks != 0,
 		resp:          body.ResponseKind().(*kmsg.ProduceResponse),
 	}

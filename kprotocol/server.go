@@ -12,6 +12,10 @@
 //     decoded. A small request needs no memory that another connection can hold.
 //   - Only Produce sees the memory a frame was read into, and keeps none of it.
 //   - A bad frame or a panic ends its own connection and no other.
+//   - Where a login is required, no handler runs and no shared memory is taken
+//     before it. From then on each context of the connection has its principal,
+//     and no request is served once the node knows that its token has ended.
+//   - No log line or error repeats a username, a password or a SASL message.
 package kprotocol
 
 import (
@@ -22,6 +26,7 @@ import (
 	"log/slog"
 	"net"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"golang.org/x/sync/semaphore"
@@ -38,6 +43,14 @@ type Config struct {
 	// MaxRequestBytes limits one request. The default is 100 MiB, as in Kafka.
 	MaxRequestBytes int
 	Logger          *slog.Logger
+	// RequireLogin admits only clients that log in with a token, by SASL.
+	RequireLogin bool
+	// Observe, unless nil, is told of each request once it is answered, with the time
+	// since its header was read. A Produce that wants no answer counts once it is durable.
+	Observe func(api string, took time.Duration)
+	// ObserveError, unless nil, is told Kafka's name for each code that an error is
+	// mapped to. Both are called from many goroutines, and must not block.
+	ObserveError func(code string)
 }
 
 // Server answers Kafka clients on behalf of one broker.
@@ -51,6 +64,10 @@ type Server struct {
 	memory           *memory
 	sessions         *sessionCache
 	connectionSlots  *semaphore.Weighted
+	open             atomic.Int64 // Connections.
+	requireLogin     bool
+	lobby            lobby
+	observer         observer
 
 	accepting     context.Context // Ends when Shutdown begins.
 	stopAccepting context.CancelFunc
@@ -72,6 +89,9 @@ func NewServer(b *broker.Broker, g *groups.Coordinator, config Config) *Server {
 		maxMetadataBytes: maxMetadataBytes,
 		sessions:         newSessionCache(b),
 		connectionSlots:  semaphore.NewWeighted(maxConnections),
+		requireLogin:     config.RequireLogin,
+		lobby:            lobby{size: maxLoggingIn},
+		observer:         observer{config.Observe, config.ObserveError},
 	}
 	s.memory = newMemory(s.maxRequestBytes)
 	s.alive, s.cutAll = context.WithCancel(context.Background())
@@ -80,7 +100,7 @@ func NewServer(b *broker.Broker, g *groups.Coordinator, config Config) *Server {
 }
 
 // Serve accepts connections until Shutdown, and then returns nil. It closes
-// the listener.
+// the listener. That may return a *tls.Conn, whose handshake must be over.
 func (s *Server) Serve(listener net.Listener) error {
 	closeListener := func() { _ = listener.Close() }
 	defer closeListener()
@@ -111,17 +131,22 @@ func (s *Server) admit(socket net.Conn) {
 	defer s.mu.Unlock()
 	switch {
 	case s.accepting.Err() != nil:
-		_ = socket.Close()
+		_ = beneathTLS(socket).Close()
 	case !s.connectionSlots.TryAcquire(1):
 		s.log.Warn("too many Kafka connections", "client", socket.RemoteAddr(), "limit", maxConnections)
-		_ = socket.Close()
+		_ = beneathTLS(socket).Close()
 	default:
+		s.open.Add(1)
 		s.connections.Go(func() {
+			defer s.open.Add(-1)
 			defer s.connectionSlots.Release(1)
 			newConn(s, socket).serve()
 		})
 	}
 }
+
+// Connections counts those that are open, logged in or not.
+func (s *Server) Connections() int { return int(s.open.Load()) }
 
 // Shutdown stops reading requests, ends waiting fetches and joins, and answers
 // what is in flight. If ctx ends first, it cuts the remaining connections and

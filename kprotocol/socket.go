@@ -3,6 +3,7 @@ package kprotocol
 import (
 	"bufio"
 	"context"
+	"crypto/tls"
 	"errors"
 	"fmt"
 	"io"
@@ -22,13 +23,24 @@ var (
 // another writes.
 type socket struct {
 	net.Conn
+	secure    *tls.Conn // Conn again, or nil without TLS.
+	broken    bool      // A write over TLS has failed, and nothing can follow it.
 	in        *bufio.Reader
 	reading   context.Context // Reads fail once this ends and interruptRead is called.
 	lastWrite time.Time
 }
 
 func newSocket(reading context.Context, raw net.Conn) socket {
-	return socket{Conn: raw, in: bufio.NewReaderSize(raw, readBufferBytes), reading: reading}
+	secure, _ := raw.(*tls.Conn)
+	return socket{Conn: raw, secure: secure, in: bufio.NewReaderSize(raw, readBufferBytes), reading: reading}
+}
+
+// beneathTLS returns what can be closed at once: a tls.Conn first writes, and may wait to.
+func beneathTLS(c net.Conn) net.Conn {
+	if secure, ok := c.(*tls.Conn); ok {
+		return secure.NetConn()
+	}
+	return c
 }
 
 // awaitRequest waits for the first byte of a frame.
@@ -78,6 +90,11 @@ func (s *socket) readFull(dst []byte) error {
 
 // write sends and consumes the buffers, in one system call where it can.
 func (s *socket) write(buffers *net.Buffers) error {
+	if s.secure != nil {
+		err := s.writeRecords(buffers)
+		s.broken = err != nil
+		return err
+	}
 	for start := time.Now(); ; {
 		if err := s.SetWriteDeadline(time.Now().Add(stallTimeout)); err != nil {
 			return err
@@ -153,8 +170,12 @@ func (s *socket) onHangUp(notify func()) (stop func()) {
 // linger lets recent responses reach the client. Closing a socket with unread
 // requests resets it, and a lost acknowledgement can become a duplicate.
 func (s *socket) linger() {
-	halves, ok := s.Conn.(interface{ CloseWrite() error })
-	if ok && halves.CloseWrite() == nil && s.SetReadDeadline(s.lastWrite.Add(lingerTimeout)) == nil {
-		_, _ = io.Copy(io.Discard, s.in)
+	wire := beneathTLS(s.Conn)
+	told := s.secure != nil && !s.broken && s.secure.CloseWrite() == nil
+	if halves, ok := wire.(interface{ CloseWrite() error }); ok {
+		told = halves.CloseWrite() == nil
+	}
+	if told && s.SetReadDeadline(s.lastWrite.Add(lingerTimeout)) == nil {
+		_, _ = io.Copy(io.Discard, wire)
 	}
 }

@@ -51,17 +51,16 @@ const (
 // txnCode is code for the coordinator's APIs. Each of them may be repeated, so
 // an unknown outcome gets the code on which every client does that.
 func (h *handler) txnCode(err error, knowsFenced bool) int16 {
-	switch code := h.code(err); {
+	code := h.usualCode(err)
+	switch {
 	case code == kerr.KafkaStorageError.Code || code == kerr.RequestTimedOut.Code:
-		return kerr.CoordinatorNotAvailable.Code
+		code = kerr.CoordinatorNotAvailable.Code
 	case code == kerr.InvalidProducerEpoch.Code && knowsFenced:
-		return kerr.ProducerFenced.Code
+		code = kerr.ProducerFenced.Code
 	case errors.Is(err, broker.ErrTxnLimit), errors.Is(err, broker.ErrInvalidTxnID):
 		h.log.Warn("refused a transactional producer", "reason", err) // The response has no room for it.
-		return code
-	default:
-		return code
 	}
+	return h.observer.told(code)
 }
 
 // InitProducerId (key 22). As in Kafka, a producer with no transactional id

@@ -11,6 +11,7 @@ var clusterScripts = []script{
 	{"log-dirs", describeLogDirs},
 	{"config-resources", listConfigResources},
 	{"unused-features", unusedFeatures},
+	{"needless-login", needlessLogin},
 }
 
 func apiVersions(c *client) {
@@ -70,6 +71,12 @@ func listConfigResources(c *client) {
 	c.do("brokers", of(kmsg.ConfigResourceTypeBroker))
 	c.do("client metrics", of(kmsg.ConfigResourceTypeClientMetrics))
 	c.do("an unknown type", of(9))
+}
+
+// needlessLogin tries SASL on a listener that asks for none.
+func needlessLogin(c *client) {
+	c.do("a handshake", &kmsg.SASLHandshakeRequest{Mechanism: "PLAIN"})
+	c.do("a password", &kmsg.SASLAuthenticateRequest{SASLAuthBytes: []byte("\x00ada\x00secret")})
 }
 
 // unusedFeatures asks about ACLs, quotas, passwords and reassignments, of which there are none.

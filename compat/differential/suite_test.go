@@ -197,7 +197,7 @@ var failsFrom = map[kmsg.Key]int16{
 }
 
 // neverSucceed need security.
-var neverSucceed = []kmsg.Key{kmsg.DescribeACLs, kmsg.CreateACLs, kmsg.DeleteACLs}
+var neverSucceed = []kmsg.Key{kmsg.DescribeACLs, kmsg.CreateACLs, kmsg.DeleteACLs, kmsg.SASLHandshake, kmsg.SASLAuthenticate}
 
 func (s *suite) expectCoverage(t *testing.T) {
 	shared := s.sharedVersions()

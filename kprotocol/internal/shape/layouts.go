@@ -103,6 +103,8 @@ var topicLayouts = map[kmsg.Key][]field{
 	kmsg.DescribeLogDirs:              {structs(str, values(i32))},
 	kmsg.ListConfigResources:          {values(i8).from(1)},
 	kmsg.DescribeTopicPartitions:      {structs(str), i32, optional(str, i32)},
+	kmsg.SASLHandshake:                {str},
+	kmsg.SASLAuthenticate:             {blob},
 	kmsg.DescribeACLs:                 aclFields,
 	kmsg.CreateACLs:                   {structs(aclFields...)},
 	kmsg.DeleteACLs:                   {structs(aclFields...)},
