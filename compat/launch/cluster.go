@@ -28,6 +28,11 @@ type ClusterConfig struct {
 	// WALInPostgres puts the WAL in the database. Otherwise it is beside the data.
 	WALInPostgres bool
 
+	// Certificate, if set, puts every listener behind TLS.
+	Certificate *Certificate
+	// RootToken, if set, is the bootstrap token, and every listener asks for tokens.
+	RootToken string
+
 	Flags []string // For every node. They can override what the cluster sets.
 	Env   []string
 }
@@ -42,6 +47,8 @@ type PicoCluster struct {
 	binary, dir  string
 	flags, env   []string
 	ownsPostgres bool
+	certificate  *Certificate
+	rootToken    string
 }
 
 // StartCluster starts n nodes at once, and returns when all are ready.
@@ -60,6 +67,7 @@ func StartCluster(ctx context.Context, config ClusterConfig, n int) (*PicoCluste
 // NewCluster makes the database and the bucket, and prepares n nodes without starting them.
 func NewCluster(ctx context.Context, config ClusterConfig, n int) (_ *PicoCluster, err error) {
 	c := &PicoCluster{Postgres: config.Postgres, binary: config.Binary, ownsPostgres: config.Postgres == nil}
+	c.certificate, c.rootToken = config.Certificate, config.RootToken
 	defer func() {
 		if err != nil {
 			c.Close()
@@ -119,6 +127,12 @@ func (c *PicoCluster) Add() (*Pico, error) {
 		return nil, err
 	}
 	node.Env = slices.Clone(c.env)
+	if c.certificate != nil {
+		node.UseTLS(c.certificate)
+	}
+	if c.rootToken != "" {
+		node.RequireTokens(c.rootToken)
+	}
 	c.Nodes = append(c.Nodes, node)
 	return node, nil
 }

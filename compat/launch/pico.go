@@ -2,6 +2,7 @@ package launch
 
 import (
 	"context"
+	"crypto/tls"
 	"fmt"
 	"io"
 	"io/fs"
@@ -60,6 +61,10 @@ type Pico struct {
 	Log    io.Writer // If set, it gets what every run logs.
 
 	KafkaAddr, HTTPAddr, AdminAddr string
+
+	// Certificate and RootToken are set by UseTLS and RequireTokens.
+	Certificate *Certificate
+	RootToken   string
 }
 
 // NewPico picks free ports for a node in dir. It does not start it.
@@ -71,12 +76,42 @@ func NewPico(binary, dir string, flags ...string) (*Pico, error) {
 	return &Pico{Binary: binary, Dir: dir, Flags: flags, KafkaAddr: addrs[0], HTTPAddr: addrs[1], AdminAddr: addrs[2]}, nil
 }
 
+// UseTLS puts every listener behind c, and has the node trust peers that use it too.
+func (p *Pico) UseTLS(c *Certificate) {
+	p.Certificate, p.Flags = c, slices.Concat(c.Flags, p.Flags)
+}
+
+// RequireTokens turns auth on for every listener, with root as the bootstrap token.
+func (p *Pico) RequireTokens(root string) {
+	p.RootToken, p.Flags = root, slices.Concat([]string{"--auth=required", "--kafka-auth=required"}, p.Flags)
+}
+
+// URL is that of a path on the stream listener.
+func (p *Pico) URL(path string) string { return p.scheme() + p.HTTPAddr + path }
+
+// AdminURL is that of a path on the admin listener.
+func (p *Pico) AdminURL(path string) string { return p.scheme() + p.AdminAddr + path }
+
+func (p *Pico) scheme() string {
+	if p.Certificate != nil || slices.ContainsFunc(slices.Concat(p.Flags, p.Env), namesCertificate) {
+		return "https://"
+	}
+	return "http://"
+}
+
+func namesCertificate(setting string) bool {
+	return strings.HasPrefix(setting, "--tls-certificate") || strings.HasPrefix(setting, "PICO_TLS_CERTIFICATE=")
+}
+
 // Command returns the command that Start runs.
 func (p *Pico) Command() *exec.Cmd {
 	listeners := []string{"serve", "--kafka-listen", p.KafkaAddr, "--listen", p.HTTPAddr, "--admin-listen", p.AdminAddr}
 	cmd := exec.Command(p.Binary, slices.Concat(listeners, p.Flags)...)
 	cmd.Dir, cmd.Stderr = p.Dir, p.Log
 	inherited := slices.DeleteFunc(os.Environ(), func(v string) bool { return strings.HasPrefix(v, "PICO_") })
+	if p.RootToken != "" {
+		inherited = append(inherited, "PICO_AUTH_BOOTSTRAP_TOKEN="+p.RootToken)
+	}
 	cmd.Env = slices.Concat(inherited, p.Env)
 	return cmd
 }
@@ -91,13 +126,16 @@ func (p *Pico) Start(ctx context.Context) error {
 	return process.await(ctx, func() bool { return p.ready(ctx) })
 }
 
+// prober asks only whether a child is up, whichever certificate it has.
+var prober = &http.Client{Transport: &http.Transport{TLSClientConfig: &tls.Config{InsecureSkipVerify: true}}}
+
 func (p *Pico) ready(ctx context.Context) bool {
-	req, err := http.NewRequestWithContext(ctx, http.MethodGet, "http://"+p.AdminAddr+"/ready", http.NoBody)
+	req, err := http.NewRequestWithContext(ctx, http.MethodGet, p.AdminURL("/ready"), http.NoBody)
 	if err != nil {
 		return false
 	}
 	req.Close = true
-	resp, err := http.DefaultClient.Do(req)
+	resp, err := prober.Do(req)
 	if err != nil {
 		return false
 	}

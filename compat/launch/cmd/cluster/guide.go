@@ -38,11 +38,11 @@ func printGuide(out io.Writer, binary, dir string, cluster *launch.PicoCluster, 
 	fmt.Fprintln(table, "\nnode\tprocess\tKafka\tHTTP\tadmin")
 	fields := []string{
 		"{seeds}", strings.Join(cluster.KafkaAddrs(), ","),
-		"{admin}", fmt.Sprintf("%s admin --admin-endpoint http://%s", binary, cluster.Node(1).AdminAddr),
+		"{admin}", fmt.Sprintf("%s admin --admin-endpoint %s", binary, cluster.Node(1).AdminURL("")),
 	}
 	for i, node := range cluster.Nodes {
-		fmt.Fprintf(table, "%d\t%d\t%s\thttp://%s\thttp://%s\n", i+1, node.PID(), node.KafkaAddr, node.HTTPAddr, node.AdminAddr)
-		fields = append(fields, fmt.Sprintf("{http%d}", i+1), "http://"+node.HTTPAddr, fmt.Sprintf("{pid%d}", i+1), fmt.Sprint(node.PID()))
+		fmt.Fprintf(table, "%d\t%d\t%s\t%s\t%s\n", i+1, node.PID(), node.KafkaAddr, node.URL(""), node.AdminURL(""))
+		fields = append(fields, fmt.Sprintf("{http%d}", i+1), node.URL(""), fmt.Sprintf("{pid%d}", i+1), fmt.Sprint(node.PID()))
 	}
 	fmt.Fprintf(table, "\nPostgres is at %s and MinIO at %s. The nodes log to %s/node-*.log.\n", cluster.Postgres.Addr, minio.Endpoint(), dir)
 	fmt.Fprint(table, strings.NewReplacer(fields...).Replace(thingsToTry))
