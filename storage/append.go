@@ -183,11 +183,13 @@ func (e *Engine) enqueue(id catalog.StreamID, b batch.Batch, note encodedNote, o
 		b.StampAppendTime(ack.AppendTime)
 	}
 	b.Place(s.next, s.epoch)
-	kept, outcome, err := e.journal.add(entry{stream: s, batch: b, note: note, arrived: now, closes: opts.Note.Close}, room)
+	uptime := e.counters.uptime()
+	kept, outcome, err := e.journal.add(entry{stream: s, batch: b, note: note, arrived: now, closes: opts.Note.Close, system: opts.System, enqueued: uptime}, room)
 	if err != nil {
 		return Ack{}, unavailable(err)
 	}
 	e.tail.entries.Add(1)
+	s.rate.add(uptime, len(b))
 	s.tail = append(s.tail, kept)
 	if producers.Tracks(b) {
 		s.record(b, now)

@@ -36,6 +36,8 @@ type Metadata interface {
 	CatchUp(ctx context.Context) error
 	// Policies yields the streams whose records may be deleted.
 	Policies() iter.Seq2[catalog.StreamID, Policy]
+	// IsInternal reports a stream that the node keeps for itself, whose reads are not counted.
+	IsInternal(id catalog.StreamID) bool
 	// Maintains reports whether this node is to run the cluster's upkeep. Two may at once.
 	Maintains() bool
 	// Now is the time on which the cluster's nodes agree.

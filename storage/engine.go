@@ -42,6 +42,7 @@ type Engine struct {
 	turns    turns
 	seeding  *semaphore.Weighted // Of bytes that forks copy.
 
+	counters     counters
 	objectSerial atomic.Uint64
 	cannotAdopt  atomic.Bool
 	frozen       atomic.Pointer[freeze]
@@ -62,6 +63,7 @@ func Open(ctx context.Context, cfg Config) (*Engine, error) {
 	}
 	e := &Engine{id: cfg.Identity, meta: cfg.Metadata, bucket: cfg.Bucket, wals: cfg.WAL, limits: cfg.Limits.withDefaults(), logger: cfg.Logger}
 	e.ctx, e.stop = context.WithCancelCause(context.WithoutCancel(ctx))
+	e.counters.opened = time.Now()
 	e.seeding = semaphore.NewWeighted(e.limits.UpkeepBytes)
 	e.tail = newTailCache(e.limits.TailCacheBytes, &e.streams)
 	e.journal = newJournal(e.tail.pool, cfg.WAL.Tuning(), e.limits)
@@ -143,6 +145,7 @@ func (e *Engine) retry(ctx context.Context, what string, op func() error) error 
 		if isFatal(err) || ctx.Err() != nil {
 			return fmt.Errorf("%s: %w", what, err)
 		}
+		e.counters.retries.Add(1)
 		e.logger.Warn("storage failed and will be retried", "while", what, "err", err)
 		if sleep(ctx, delay) != nil {
 			return fmt.Errorf("%s: %w", what, err)

@@ -57,6 +57,7 @@ func (e *Engine) awaitGroup(tick <-chan time.Time) *group {
 }
 
 func (e *Engine) finishFlush(f flush, turn <-chan struct{}) error {
+	began := time.Now()
 	object, err := e.store(e.ctx, f)
 	if err != nil {
 		return err
@@ -67,6 +68,8 @@ func (e *Engine) finishFlush(f flush, turn <-chan struct{}) error {
 	if err := e.commitFlush(e.ctx, f, object); err != nil {
 		return err
 	}
+	e.counters.flushes.Observe(time.Since(began))
+	e.counters.flushedBytes.Add(uint64(f.group.bytes))
 	e.tail.keep(f.group.frames)
 	e.journal.markFlushed(f.group)
 	err = e.log.Trim(e.ctx, f.group.next())

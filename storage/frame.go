@@ -3,6 +3,7 @@ package storage
 import (
 	"encoding/binary"
 	"fmt"
+	"time"
 
 	"github.com/picokafka/picokafka/storage/batch"
 	"github.com/picokafka/picokafka/storage/buffer"
@@ -35,6 +36,9 @@ type entry struct {
 	arrived int64
 	pos     int // Of the batch, from the frame's start.
 	closes  bool
+	// These are for the figures, and are not stored.
+	system   bool
+	enqueued time.Duration
 }
 
 // encodedNote is a note with its length, or nil for none.

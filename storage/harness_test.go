@@ -157,6 +157,8 @@ func (s session) Changed() <-chan struct{} {
 
 func (s session) Maintains() bool { return true }
 
+func (s session) IsInternal(catalog.StreamID) bool { return false }
+
 func (s session) Now() time.Time { return time.Now() }
 
 func (s session) CatchUp(context.Context) error { return nil }

@@ -10,6 +10,7 @@ import (
 	"golang.org/x/sync/semaphore"
 
 	"github.com/picokafka/picokafka/storage/buffer"
+	"github.com/picokafka/picokafka/storage/meter"
 	"github.com/picokafka/picokafka/storage/vfs"
 	"github.com/picokafka/picokafka/storage/wal"
 )
@@ -41,6 +42,7 @@ type journal struct {
 	flushBytes int64
 	budgets    [budgetCount]*semaphore.Weighted // Of bytes that are not flushed.
 	budgetSize [budgetCount]int64
+	waits      meter.Histogram // For a budget.
 
 	writable  chan struct{} // Signals that takeFrame may have a frame.
 	flushable chan struct{} // Signals that takeGroup may have a group.
@@ -101,6 +103,7 @@ func (j *journal) reserve(ctx, engine context.Context, batchBytes int, system bo
 	}
 	j.countStarved(1)
 	defer j.countStarved(-1)
+	defer func(began time.Time) { j.waits.Observe(time.Since(began)) }(time.Now())
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
 	defer context.AfterFunc(engine, cancel)()

@@ -35,7 +35,8 @@ type cursor struct {
 	end           int64     // Of what may be read.
 	limit         ReadLimit // What is left of it.
 	full          bool
-	awaited       int64 // Past the last marker of the transactions listed as aborted.
+	awaited       int64  // Past the last marker of the transactions listed as aborted.
+	taken         Volume // Without markers.
 }
 
 // see sets where the read ends.
@@ -55,6 +56,9 @@ func (c *cursor) take(b batch.Batch) bool {
 	}
 	c.offset, c.limit.MaxBytes, c.limit.AtLeastOne = b.NextOffset(), c.limit.MaxBytes-len(b), false
 	c.full = c.limit.MaxBytes < batch.HeaderSize
+	if !b.IsControl() {
+		c.taken.Bytes, c.taken.Records = c.taken.Bytes+uint64(len(b)), c.taken.Records+uint64(b.Count())
+	}
 	return true
 }
 
@@ -97,6 +101,7 @@ func (e *Engine) Bounds(id catalog.StreamID) (Bounds, error) {
 // error into is as it was.
 func (e *Engine) Read(ctx context.Context, id catalog.StreamID, offset int64, limit ReadLimit, into *Records) (Bounds, error) {
 	c := cursor{stream: id, began: offset, offset: offset, limit: limit, full: limit.MaxBytes < batch.HeaderSize && !limit.AtLeastOne}
+	defer e.countRead(&c, into)
 	var reported Bounds
 	for {
 		bounds, err := e.readOnce(ctx, &c, into)
@@ -113,6 +118,12 @@ func (e *Engine) Read(ctx context.Context, id catalog.StreamID, offset int64, li
 			return bounds, nil
 		}
 		reported = bounds
+	}
+}
+
+func (e *Engine) countRead(c *cursor, into *Records) {
+	if c.taken.Bytes > 0 && !e.meta.IsInternal(c.stream) {
+		into.served, into.counter = Volume{into.served.Bytes + c.taken.Bytes, into.served.Records + c.taken.Records}, &e.counters.read
 	}
 }
 
@@ -141,11 +152,13 @@ func (e *Engine) readOnce(ctx context.Context, c *cursor, into *Records) (Bounds
 	case from < bounds.Start || from > bounds.End:
 		return bounds, fmt.Errorf("%w: %d is not between %d and %d", ErrOutOfRange, from, bounds.Start, bounds.End)
 	case c.offset > from:
+		e.counters.tailHits.Add(1)
 		c.listFromTail(inTail, from, from, into)
 		return bounds, nil
 	case c.done():
 		return bounds, nil
-	case c.limit.Committed:
+	}
+	if e.counters.tailMisses.Add(1); c.limit.Committed {
 		return bounds, e.readCommittedObjects(ctx, view, c, inTail, into)
 	}
 	return bounds, e.readObjects(ctx, view, c, into)

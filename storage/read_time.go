@@ -45,7 +45,7 @@ func (e *Engine) OffsetForTime(ctx context.Context, id catalog.StreamID, ms int6
 			found = r
 			return false
 		})
-		records.Release()
+		records.Discard()
 		if err != nil || found != noRecord {
 			return found, err
 		}
@@ -143,7 +143,7 @@ func (e *Engine) OffsetOfMaxTime(ctx context.Context, id catalog.StreamID) (Time
 				return true
 			})
 		}
-		records.Release()
+		records.Discard()
 	}
 	if errors.Is(err, ErrOutOfRange) {
 		return e.OffsetOfMaxTime(ctx, id) // It was trimmed again meanwhile.

@@ -17,10 +17,24 @@ type Records struct {
 	Aborted []Aborted
 
 	held []*buffer.Buffer
+	// served is added to counter by Release, since until then a reader may Discard it.
+	served  Volume
+	counter *volumeCounter
 }
 
 // Release gives the bytes back, and leaves r empty and ready for reuse.
-func (r *Records) Release() { r.truncate(recordsSize{}) }
+func (r *Records) Release() {
+	if r.counter != nil {
+		r.counter.add(r.served)
+	}
+	r.Discard()
+}
+
+// Discard is Release for records that no client was given, which do not count as read.
+func (r *Records) Discard() {
+	r.truncate(recordsSize{})
+	r.served, r.counter = Volume{}, nil
+}
 
 // recordsSize is how much a Records held at some time.
 type recordsSize struct{ slices, bytes, aborted, held int }
@@ -36,7 +50,7 @@ func (r *Records) truncate(to recordsSize) {
 	}
 	clear(r.held[to.held:])
 	clear(r.Slices[to.slices:])
-	*r = Records{Slices: r.Slices[:to.slices], Bytes: to.bytes, Aborted: r.Aborted[:to.aborted], held: r.held[:to.held]}
+	r.Slices, r.Bytes, r.Aborted, r.held = r.Slices[:to.slices], to.bytes, r.Aborted[:to.aborted], r.held[:to.held]
 }
 
 // add appends data, which lies in buf. A small slice can keep a large buffer

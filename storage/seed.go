@@ -139,7 +139,7 @@ func (e *Engine) findUndone(ctx context.Context, plan *forkPlan, start int64) (f
 		return first, nil
 	}
 	var last Records
-	defer last.Release()
+	defer last.Discard()
 	_, err = e.Read(ctx, plan.parent, plan.end-1, ReadLimit{AtLeastOne: true, Committed: true}, &last)
 	for _, a := range last.Aborted {
 		if a.FirstOffset < plan.end && a.LastOffset >= plan.end {
@@ -153,8 +153,8 @@ func (e *Engine) findUndone(ctx context.Context, plan *forkPlan, start int64) (f
 // copyForFork returns batches that cover the offsets that the plan does not share.
 func (e *Engine) copyForFork(ctx context.Context, plan forkPlan) (copies []batch.Batch, err error) {
 	var read Records
-	defer read.Release()
-	for next := plan.shared; next < plan.end; read.Release() {
+	defer read.Discard()
+	for next := plan.shared; next < plan.end; read.Discard() {
 		if _, err := e.Read(ctx, plan.parent, next, ReadLimit{MaxBytes: forkReadBytes, AtLeastOne: true}, &read); err != nil {
 			return nil, err
 		}

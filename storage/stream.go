@@ -26,6 +26,7 @@ type stream struct {
 	stamp   int64
 	tail    []cached // Consecutive batches up to next.
 	newest  *outcome // Of the last batch in tail.
+	rate    rate
 	// producers is nil until an idempotent batch or a note needs it.
 	producers *producers.Table
 	// markers is nil until a marker ends a transaction.

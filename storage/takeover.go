@@ -19,7 +19,13 @@ const maxPeerRecovery = time.Minute
 // predecessors acknowledged is in data objects. Any number of nodes may do so at
 // once, and each step can be repeated after a crash.
 func (e *Engine) TakeOver(ctx context.Context, id catalog.SessionID) error {
-	return e.succeed(ctx, id, func(ctx context.Context) error { return e.commitFence(ctx, id) })
+	err := e.succeed(ctx, id, func(ctx context.Context) error { return e.commitFence(ctx, id) })
+	if err == nil {
+		e.counters.takeOvers.Add(1)
+	} else if ctx.Err() == nil {
+		e.counters.takeOverErrors.Add(1)
+	}
+	return err
 }
 
 // RemoveWALs deletes what TakeOver has emptied. It takes many requests, so it

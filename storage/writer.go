@@ -58,11 +58,22 @@ func (e *Engine) awaitFrame() *frame {
 // so there is no going on without it.
 func (e *Engine) write(f *frame) bool {
 	frame := wal.Frame{Serial: f.serial, Group: f.group.first, Data: f.data, Sum: f.checksum()}
-	err := e.retry(e.ctx, "writing the WAL", func() error { return e.log.Write(e.ctx, frame) })
+	err := e.retry(e.ctx, "writing the WAL", func() error { return e.writeOnce(frame) })
 	if err != nil {
 		e.stop(err)
 	}
 	return err == nil
+}
+
+func (e *Engine) writeOnce(frame wal.Frame) error {
+	c, began := &e.counters, e.counters.uptime()
+	if err := e.log.Write(e.ctx, frame); err != nil {
+		c.walWriteErrors.Add(1)
+		return err
+	}
+	c.walWrites.Observe(c.uptime() - began)
+	c.walBytes.Add(uint64(len(frame.Data)))
+	return nil
 }
 
 // acknowledge makes frames readable first, so that a writer can read what it
@@ -76,6 +87,7 @@ func (e *Engine) acknowledge(frames []*frame) {
 			}
 		}
 		e.watchers.wakeReadersOf(f.entries)
+		e.counters.countDurable(f)
 		close(f.outcome.done)
 	}
 	e.journal.markAcknowledged(len(frames))

@@ -47,6 +47,7 @@ func (l *Log) followLoop() {
 			r := l.nextRead.Swap(newRead())
 			if err := l.readToHead(l.life); err != nil {
 				r.err = l.named(err)
+				l.counters.readErrors.Add(1)
 			}
 			if isFatal(r.err) {
 				l.stop(r.err)
@@ -86,6 +87,7 @@ func (l *Log) replay(ctx context.Context) error {
 }
 
 func (l *Log) readToHead(ctx context.Context) error {
+	began := time.Now()
 	head, err := l.db.Head(ctx)
 	switch {
 	case err != nil:
@@ -95,6 +97,7 @@ func (l *Log) readToHead(ctx context.Context) error {
 	case head.Last.Index < l.last.Index:
 		return fmt.Errorf("%w: its head went back from row %d to %d", ErrDiverged, l.last.Index, head.Last.Index)
 	}
+	l.counters.head.Store(head.Last.Index)
 	l.schedule.observe(head.Snapshot)
 	for l.last.Index < head.Last.Index {
 		if err := l.readPage(ctx); err != nil {
@@ -104,6 +107,7 @@ func (l *Log) readToHead(ctx context.Context) error {
 	if l.last.Index == head.Last.Index && l.last.ID != head.Last.ID {
 		return fmt.Errorf("%w: its head is not the row %d that was applied", ErrDiverged, l.last.Index)
 	}
+	l.counters.current.Store(&began)
 	return nil
 }
 

@@ -115,6 +115,7 @@ type Log struct {
 	nextRead atomic.Pointer[read]
 	applied  atomic.Uint64
 	tally    snapshotTally
+	counters counters
 
 	// Only the follower touches these.
 	machine  Machine

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"time"
 )
 
 // flight is the one row that a Log has sent and not yet resolved.
@@ -64,8 +65,12 @@ func (l *Log) commitLoop() {
 // commit sends row until it is known to be in the log, or the Log stops.
 func (l *Log) commit(f *flight, row []byte) {
 	l.inFlight.Store(f)
+	began := time.Now()
 	stopped := l.retry("append", func(ctx context.Context) error {
 		appendErr := l.db.Append(ctx, NewID(), row)
+		if appendErr != nil {
+			l.counters.commitErrors.Add(1)
+		}
 		if isFatal(appendErr) {
 			return appendErr
 		}
@@ -75,6 +80,7 @@ func (l *Log) commit(f *flight, row []byte) {
 		}
 		return appendErr
 	})
+	l.counters.commits.Observe(time.Since(began))
 	if !l.inFlight.CompareAndSwap(f, nil) {
 		return // The follower has answered.
 	}

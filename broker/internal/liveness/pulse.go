@@ -55,6 +55,7 @@ type Pulse struct {
 	answered     atomic.Pointer[time.Time]
 	verdicts     atomic.Pointer[map[catalog.SessionID]Verdict]
 	judged       chan struct{}
+	failures     atomic.Uint64
 
 	// Only the heartbeat touches these.
 	judge     judge
@@ -85,7 +86,9 @@ func (p *Pulse) Start(ctx context.Context) error {
 		if err != nil && !p.failing && p.life.Err() == nil {
 			p.cfg.Logger.Warn("heartbeats are failing", "err", err)
 		}
-		p.failing = err != nil
+		if p.failing = err != nil; p.failing {
+			p.failures.Add(1)
+		}
 	})
 	return nil
 }
@@ -202,6 +205,17 @@ func (p *Pulse) Verdict(id catalog.SessionID) Verdict {
 		return Verdict{Stalled: p.Stalled()}
 	}
 	return (*p.verdicts.Load())[id]
+}
+
+// Failures counts the heartbeats that the database did not answer in time.
+func (p *Pulse) Failures() uint64 { return p.failures.Load() }
+
+// FurthestApplied is the highest index of the metadata log in any peer's latest heartbeat.
+func (p *Pulse) FurthestApplied() (index uint64) {
+	for _, verdict := range *p.verdicts.Load() {
+		index = max(index, verdict.Applied)
+	}
+	return index
 }
 
 // AwaitApplied returns once a peer's heartbeat says that it has applied the log up to index, or the peer is

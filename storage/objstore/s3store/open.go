@@ -32,6 +32,8 @@ type Config struct {
 	PathStyle bool
 	// Express turns on session authentication, as a name that ends in --x-s3 does by itself.
 	Express bool
+	// Observe, if set, is told of each request. It must not block.
+	Observe func(Request)
 }
 
 // limits are a Store's bounds on time and size.
@@ -98,7 +100,9 @@ func connect(ctx context.Context, cfg Config, limits limits) (*Store, error) {
 		s.prefix = prefix + "/"
 	}
 	s.client = s3.NewFromConfig(shared, func(o *s3.Options) {
-		o.HTTPClient = watchdog{s.transport, &s.limits}
+		if o.HTTPClient = (watchdog{s.transport, &s.limits}); cfg.Observe != nil {
+			o.HTTPClient = observed{o.HTTPClient, cfg.Observe}
+		}
 		o.Retryer, o.RetryMaxAttempts = aws.NopRetryer{}, 0
 		o.RequestChecksumCalculation = aws.RequestChecksumCalculationWhenRequired
 		o.ResponseChecksumValidation = aws.ResponseChecksumValidationWhenRequired // What is stored has its own.
