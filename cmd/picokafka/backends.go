@@ -14,6 +14,7 @@ import (
 	"github.com/picokafka/picokafka/storage/metalog/postgres"
 	"github.com/picokafka/picokafka/storage/metalog/sqlite"
 	"github.com/picokafka/picokafka/storage/objstore"
+	"github.com/picokafka/picokafka/storage/objstore/s3store"
 	"github.com/picokafka/picokafka/storage/vfs"
 	"github.com/picokafka/picokafka/storage/wal"
 )
@@ -30,6 +31,8 @@ type backends struct {
 	// prefix is set for a database that starts empty, which must not meet what
 	// an earlier one left in the bucket.
 	prefix string
+	// observeS3, if it is set before a bucket is opened, is told of its requests.
+	observeS3 func(s3store.Request)
 
 	db      opener[metalog.DB]
 	bucket  opener[objstore.Store]

@@ -81,6 +81,7 @@ func (b *backends) planS3(uri bucketURI, holdsWAL bool) (bucketPlan, error) {
 	var opened *s3store.Store // Data and WAL share one client.
 	open := func(ctx context.Context) (_ objstore.Store, err error) {
 		if opened == nil {
+			config.Observe = b.observeS3
 			if opened, err = s3store.Open(ctx, config); err != nil {
 				return nil, err
 			}

@@ -32,9 +32,23 @@ type serveFlags struct {
 	KafkaAdvertise      string  `group:"Listeners" placeholder:"HOST:PORT" help:"The address that Kafka clients are told to use. By default that of --kafka-listen."`
 	NoKafka             bool    `group:"Listeners" help:"Do not open the Kafka listener."`
 	Backlog             int     `group:"Listeners" default:"1024" help:"Connections that may wait to be accepted, on each listener."`
-	InsecureAllowRemote bool    `group:"Listeners" help:"Allow listeners beyond loopback, although nothing authenticates clients."`
+	InsecureAllowRemote bool    `group:"Listeners" help:"Allow a listener beyond loopback although it asks for no token."`
 	ShutdownDrainSec    seconds `group:"Listeners" default:"0" help:"How long /ready fails before the listeners close at a stop."`
 	ShutdownTimeoutSec  seconds `group:"Listeners" default:"10" help:"How long a stop waits for each of its hand-over, requests in flight and the last flush."`
+
+	Auth                   requirement  `group:"Security" default:"off" enum:"off,required" help:"Whether both HTTP listeners ask for a token: off or required."`
+	KafkaAuth              requirement  `group:"Security" default:"off" enum:"off,required" help:"Whether Kafka clients must log in with a token, by SASL: off or required."`
+	AuthBootstrapToken     string       `group:"Security" placeholder:"TOKEN" help:"A token to store with every right, unless it is there. Other users can see flags, so prefer the file."`
+	AuthBootstrapTokenFile string       `group:"Security" placeholder:"FILE" help:"A file that holds that token."`
+	AllowedHosts           allowedHosts `group:"Security" placeholder:"NAME,..." help:"The names by which HTTP clients may call this node, besides its own, or * for all. By default all, but on an open loopback listener."`
+
+	TLSCertificate         string  `group:"TLS" name:"tls-certificate" placeholder:"FILE" help:"The PEM certificate chain of every listener. The TLS files are reloaded when they change, and on SIGHUP."`
+	TLSKey                 string  `group:"TLS" name:"tls-key" placeholder:"FILE" help:"Its PEM private key."`
+	TLSCACertificate       string  `group:"TLS" name:"tls-ca-certificate" placeholder:"FILE" help:"PEM roots to trust in calls to other nodes, besides the system's."`
+	TLSHandshakeTimeoutSec seconds `group:"TLS" name:"tls-handshake-timeout-sec" default:"10" help:"How long a client may take over its handshake."`
+
+	LogFormat string `group:"Logs" default:"text" enum:"text,json" help:"The form of the log on standard error: text or json."`
+	LogLevel  string `group:"Logs" default:"info" enum:"debug,info,warn,error" help:"The least that is logged: debug, info, warn or error."`
 
 	MetaURL string `group:"Storage" name:"meta-url" default:"sqlite:./data/meta.db" help:"The metadata database: sqlite:PATH, sqlite::memory: or postgres://USER@HOST/DATABASE."`
 	Storage string `group:"Storage" default:"-2@file://./objects" help:"The bucket for data: file://DIR, s3://BUCKET or mem://."`
@@ -68,12 +82,13 @@ type serveFlags struct {
 	LongPollTimeoutSec seconds  `group:"HTTP" default:"25" help:"How long a long poll waits for records."`
 	SSEMaxDurationSec  seconds  `group:"HTTP" name:"sse-max-duration-sec" default:"55" help:"How long server-sent events go on before the client must connect again."`
 
-	CORSOrigins httpview.Origins `group:"HTTP" name:"cors-origins" placeholder:"ORIGIN,..." help:"The origins whose pages may read and write streams, or * for all. By default those on loopback."`
+	CORSOrigins httpview.Origins `group:"HTTP" name:"cors-origins" placeholder:"ORIGIN,..." help:"The origins whose pages may use streams and the admin API, or * for all. By default those on loopback."`
 }
 
 const (
 	maxClusterIDBytes = 255
 	maxHeartbeatSec   = 600
+	maxHandshakeSec   = 600
 	maxCacheBytes     = 1 << 40
 	minRequestBytes   = 1 << 10
 	minPeriodSec      = 0.01
@@ -111,6 +126,8 @@ func (f *serveFlags) check() error {
 		within("--max-chunk-size", f.MaxChunkSize, 1, storage.MaxBatchBytes),
 		within("--long-poll-timeout-sec", f.LongPollTimeoutSec, minPeriodSec, seconds(maxWait.Seconds())),
 		within("--sse-max-duration-sec", f.SSEMaxDurationSec, minPeriodSec, seconds(maxWait.Seconds())),
+		within("--tls-handshake-timeout-sec", f.TLSHandshakeTimeoutSec, minPeriodSec, maxHandshakeSec),
+		f.checkTLS(),
 		f.checkAddresses(),
 	)
 }
@@ -130,6 +147,11 @@ func (f *serveFlags) limits() storage.Limits {
 		DeleteGrace:     f.DeleteGraceSec.duration(),
 	}
 }
+
+// requirement says whether a listener asks for tokens.
+type requirement string
+
+const required requirement = "required"
 
 // seconds may have a fraction.
 type seconds float64

@@ -12,7 +12,11 @@ import (
 )
 
 // endpoint is a listener that the flags ask for.
-type endpoint struct{ flag, address string }
+type endpoint struct {
+	flag, address string
+	authFlag      string // What sets needsTokens.
+	needsTokens   bool
+}
 
 const (
 	httpFlag  = "--listen"
@@ -21,12 +25,12 @@ const (
 )
 
 func (f *serveFlags) endpoints() []endpoint {
-	endpoints := []endpoint{{httpFlag, f.Listen}}
+	endpoints := []endpoint{{httpFlag, f.Listen, "--auth", f.Auth == required}}
 	if !f.NoKafka {
-		endpoints = append(endpoints, endpoint{kafkaFlag, f.KafkaListen})
+		endpoints = append(endpoints, endpoint{kafkaFlag, f.KafkaListen, "--kafka-auth", f.KafkaAuth == required})
 	}
 	if !f.NoAdmin {
-		endpoints = append(endpoints, endpoint{adminFlag, f.AdminListen})
+		endpoints = append(endpoints, endpoint{adminFlag, f.AdminListen, "--auth", f.Auth == required})
 	}
 	return endpoints
 }
@@ -65,9 +69,9 @@ func (e endpoint) resolve(allowRemote bool) (*net.TCPAddr, error) {
 	if err != nil {
 		return nil, fmt.Errorf("%s: %w", e.flag, err)
 	}
-	if !address.IP.IsLoopback() && !allowRemote {
-		return nil, fmt.Errorf("%s %q is not a loopback address, and nothing authenticates clients: pass --insecure-allow-remote if the network is trusted",
-			e.flag, e.address)
+	if !address.IP.IsLoopback() && !e.needsTokens && !allowRemote {
+		return nil, fmt.Errorf("%s %q is not a loopback address, and nothing authenticates clients: pass %s required, or --insecure-allow-remote if the network is trusted",
+			e.flag, e.address, e.authFlag)
 	}
 	return address, nil
 }

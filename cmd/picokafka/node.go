@@ -12,16 +12,11 @@ import (
 
 	"github.com/picokafka/picokafka/broker"
 	"github.com/picokafka/picokafka/broker/state"
+	"github.com/picokafka/picokafka/cmd/picokafka/internal/certs"
+	"github.com/picokafka/picokafka/cmd/picokafka/internal/metrics"
 	"github.com/picokafka/picokafka/groups"
-	"github.com/picokafka/picokafka/httpview"
-	"github.com/picokafka/picokafka/kprotocol"
 	"github.com/picokafka/picokafka/storage/vfs"
 )
-
-type server interface {
-	Serve(net.Listener) error
-	Shutdown(context.Context) error
-}
 
 // node is a recovered broker with its listeners bound.
 type node struct {
@@ -31,7 +26,11 @@ type node struct {
 	listeners map[string]net.Listener // By flag.
 	self      state.Node
 	broker    *broker.Broker
+	metrics   *metrics.Registry
 	serving   atomic.Bool
+
+	certs       *certs.Keeper // Nil with no TLS file.
+	stopReloads func()
 }
 
 // startNode takes the database's lock and the ports before it touches any data,
@@ -41,12 +40,20 @@ func startNode(ctx context.Context, f *serveFlags, disk vfs.FS, logger *slog.Log
 	if err != nil {
 		return nil, err
 	}
-	n := &node{flags: f, logger: logger, backends: plan, listeners: map[string]net.Listener{}}
+	bootstrap, err := f.bootstrapToken()
+	if err != nil {
+		return nil, err
+	}
+	n := &node{flags: f, logger: logger, backends: plan, listeners: map[string]net.Listener{}, metrics: metrics.New(), stopReloads: func() {}}
+	plan.observeS3 = n.metrics.ObserveS3
 	defer func() {
 		if err != nil {
 			_ = n.release()
 		}
 	}()
+	if err := n.loadCerts(ctx); err != nil {
+		return nil, err
+	}
 	db, err := plan.db(ctx)
 	if err != nil {
 		return nil, err
@@ -72,7 +79,7 @@ func startNode(ctx context.Context, f *serveFlags, disk vfs.FS, logger *slog.Log
 			DefaultPartitions: f.DefaultPartitions, ListLimit: f.KafkaListLimit,
 		},
 		Node: n.self, Epoch: f.NodeEpoch, DB: db, Bucket: bucket, WAL: wals, SchemaBucket: schemaBucket, Limits: f.limits(), Logger: logger,
-		HeartbeatInterval: f.HeartbeatIntervalSec.duration(), NodeTimeout: f.NodeTimeoutSec.duration(),
+		HeartbeatInterval: f.HeartbeatIntervalSec.duration(), NodeTimeout: f.NodeTimeoutSec.duration(), Bootstrap: bootstrap,
 	})
 	if err != nil {
 		return nil, err
@@ -89,17 +96,18 @@ func (n *node) listen() error {
 		}
 		n.listeners[e.flag] = listener
 	}
-	n.self = state.Node{ID: f.NodeID, Slots: f.Slots, HTTPAddress: cmp.Or(f.HTTPAddress, "http://"+reachableAt(f.Listen, n.listeners[httpFlag]))}
+	n.self = state.Node{ID: f.NodeID, Slots: f.Slots, HTTPAddress: cmp.Or(f.HTTPAddress, f.scheme()+reachableAt(f.Listen, n.listeners[httpFlag]))}
 	if !f.NoKafka {
 		n.self.KafkaAddress = cmp.Or(f.KafkaAdvertise, reachableAt(f.KafkaListen, n.listeners[kafkaFlag]))
 	}
 	if !f.NoAdmin {
-		n.self.AdminAddress = cmp.Or(f.AdminAddress, "http://"+reachableAt(f.AdminListen, n.listeners[adminFlag]))
+		n.self.AdminAddress = cmp.Or(f.AdminAddress, f.scheme()+reachableAt(f.AdminListen, n.listeners[adminFlag]))
 	}
 	return nil
 }
 
 func (n *node) release() error {
+	n.stopReloads()
 	for _, listener := range n.listeners {
 		_ = listener.Close()
 	}
@@ -116,13 +124,13 @@ func (n *node) serve(ctx context.Context) error {
 		MaxGroups:                 f.MaxGroups,
 		Logger:                    n.logger,
 	})
-	servers := map[string]server{}
+	servers := n.newServers(coordinator)
 	failed := make(chan error, len(n.listeners))
 	n.serving.Store(true)
-	for flag, listener := range n.listeners {
-		server := n.newServer(flag, coordinator)
-		servers[flag] = server
-		go func() { failed <- fmt.Errorf("%s: %w", flag, cmp.Or(server.Serve(listener), net.ErrClosed)) }()
+	n.warnOfExposure(ctx)
+	for _, e := range f.endpoints() {
+		server, listener := servers[e.flag], n.secured(e)
+		go func() { failed <- fmt.Errorf("%s: %w", e.flag, cmp.Or(server.Serve(listener), net.ErrClosed)) }()
 	}
 	n.backends.warn()
 	n.logStart()
@@ -171,28 +179,13 @@ func (n *node) withTimeout(ctx context.Context, step func(context.Context)) {
 	step(ctx)
 }
 
-func (n *node) newServer(flag string, coordinator *groups.Coordinator) server {
-	switch f := n.flags; flag {
-	case kafkaFlag:
-		return kprotocol.NewServer(n.broker, coordinator, kprotocol.Config{MaxRequestBytes: int(f.KafkaMaxRequestSize), Logger: n.logger})
-	case adminFlag:
-		return httpview.NewAdminServer(n.broker, httpview.AdminConfig{Groups: coordinator, Serving: n.serving.Load, Logger: n.logger})
-	default:
-		return httpview.NewStreamServer(n.broker, httpview.Config{
-			MaxRequestBytes: int(f.MaxRequestSize), MaxChunkBytes: int(f.MaxChunkSize),
-			Protocol: httpview.Protocol(f.Protocol), Forward: f.Routing == "local", Origins: f.CORSOrigins,
-			LongPollTimeout: f.LongPollTimeoutSec.duration(), SSEMaxDuration: f.SSEMaxDurationSec.duration(), Logger: n.logger,
-		})
-	}
-}
-
 func (n *node) logStart() {
 	logger := n.logger.With("node", n.self.ID, "http", n.self.HTTPAddress)
 	if n.self.KafkaAddress != "" {
 		logger = logger.With("kafka", n.self.KafkaAddress)
 	}
 	if admin := n.listeners[adminFlag]; admin != nil {
-		logger = logger.With("admin", "http://"+admin.Addr().String())
+		logger = logger.With("admin", n.flags.scheme()+admin.Addr().String())
 	}
 	logger.Info("serving")
 }
