@@ -3,6 +3,7 @@ package httpview
 import (
 	"bufio"
 	"bytes"
+	"context"
 	"errors"
 	"fmt"
 	"net/http"
@@ -11,6 +12,7 @@ import (
 
 	"github.com/picokafka/picokafka/broker"
 	"github.com/picokafka/picokafka/httpview/internal/pico"
+	"github.com/picokafka/picokafka/storage"
 	"github.com/picokafka/picokafka/storage/batch"
 )
 
@@ -18,8 +20,8 @@ import (
 const recordPageBytes = 1 << 20
 
 var (
-	recordParams    = []string{"from", "key", "contains", "limit", "cursor"}
-	oneRecordParams []string
+	recordParams    = []string{"from", "last", "key", "contains", "decode", "limit", "cursor"}
+	oneRecordParams = []string{"decode"}
 )
 
 func (a *admin) ownPartition(c call) (broker.Partition, error) {
@@ -30,26 +32,66 @@ func (a *admin) ownPartition(c call) (broker.Partition, error) {
 	return a.router.own(ref.topic, ref.index)
 }
 
+// recordsStart is where a page begins. With last, a reader that has fallen behind skips ahead.
+func (c call) recordsStart(cursor int64, bounds storage.Bounds) (seq int64, err error) {
+	if seq = cursor; seq < 0 {
+		if seq, err = number("from", c.query.Get("from"), seqStart); err != nil {
+			return 0, err
+		}
+	}
+	last, err := number("last", c.query.Get("last"), -1)
+	if last >= 0 {
+		seq = max(seq, bounds.Start, bounds.Stable-last)
+	}
+	return seq, err
+}
+
+// recordDecoding leaves records as they are stored unless it is asked, even those of a JSON stream.
+func (a *admin) recordDecoding(c call) (decoding, error) {
+	d, err := c.decoding(a.broker.Registry())
+	if !d.asked {
+		return decoding{}, err
+	}
+	return d, err
+}
+
 func (a *admin) listRecords(c call) error {
 	limit, cursor, err := c.numberedPage(defaultPageLimit)
 	if err != nil {
 		return err
 	}
-	req := readRequest{seq: cursor, maxRecords: int64(limit), maxBytes: recordPageBytes, keep: c.recordFilter()}
-	if cursor < 0 {
-		if req.seq, err = number("from", c.query.Get("from"), seqStart); err != nil {
-			return err
-		}
+	req := readRequest{maxRecords: int64(limit), maxBytes: recordPageBytes}
+	if req.decoding, err = a.recordDecoding(c); err != nil {
+		return err
 	}
-	partition, err := a.ownPartition(c)
+	if req.partitionRef, err = a.partitionInPath(c); err != nil {
+		return err
+	}
+	partition, err := a.router.own(req.topic, req.index)
 	if err != nil {
 		return err
+	}
+	bounds, err := partition.Bounds()
+	if err != nil {
+		return err
+	}
+	if req.seq, err = c.recordsStart(cursor, bounds); err != nil {
+		return err
+	}
+	ctx, cancel := c.withTimeout()
+	defer cancel()
+	filter := recordFilter{key: []byte(c.query.Get("key")), part: []byte(c.query.Get("contains")), decoder: pageDecoder{decoding: req.decoding}}
+	if len(filter.key)+len(filter.part) > 0 {
+		req.keep = func(r batch.Record) bool { return filter.keeps(ctx, r) }
 	}
 	p, err := c.readPage(a.readMemory, partition, req)
 	if err != nil {
 		return err
 	}
 	defer p.memory.release()
+	if filter.decoder.err != nil {
+		return filter.decoder.err
+	}
 	next := "null"
 	if !p.upToDate() {
 		next = fmt.Sprintf(`"%d"`, p.next)
@@ -57,15 +99,19 @@ func (a *admin) listRecords(c call) error {
 	return send(c, echo.MIMEApplicationJSON, func(w *bufio.Writer) {
 		fmt.Fprint(w, `{"items":`)
 		p.WriteJSON(w)
-		fmt.Fprintf(w, `,"next":%s}`, next)
+		fmt.Fprintf(w, `,"next":%s,"fromOffset":%d,"nextOffset":%d,"startOffset":%d,"stableOffset":%d}`, next, p.start, p.next, bounds.Start, p.end)
 	})
 }
 
-func (c call) recordFilter() func(batch.Record) bool {
-	key, part := []byte(c.query.Get("key")), []byte(c.query.Get("contains"))
-	return func(r batch.Record) bool {
-		return (len(key) == 0 || bytes.Equal(r.Key, key)) && bytes.Contains(r.Value, part)
-	}
+// recordFilter judges a record as the reader will see it.
+type recordFilter struct {
+	key, part []byte
+	decoder   pageDecoder
+}
+
+func (f *recordFilter) keeps(ctx context.Context, r batch.Record) bool {
+	r = f.decoder.decode(ctx, r)
+	return (len(f.key) == 0 || bytes.Equal(r.Key, f.key)) && bytes.Contains(r.Value, f.part)
 }
 
 func (a *admin) record(c call) error {
@@ -73,14 +119,21 @@ func (a *admin) record(c call) error {
 	if err != nil {
 		return err
 	}
-	partition, err := a.ownPartition(c)
+	req := readRequest{seq: offset, maxRecords: 1, maxBytes: defaultMaxChunkBytes}
+	if req.decoding, err = a.recordDecoding(c); err != nil {
+		return err
+	}
+	if req.partitionRef, err = a.partitionInPath(c); err != nil {
+		return err
+	}
+	partition, err := a.router.own(req.topic, req.index)
 	if err != nil {
 		return err
 	}
 	ctx, cancel := c.withTimeout()
 	defer cancel()
 	missing := refuse(http.StatusNotFound, "not_found", "there is no committed record at offset %d", offset)
-	p, err := readPage(ctx, a.readMemory, partition, readRequest{seq: offset, maxRecords: 1, maxBytes: defaultMaxChunkBytes})
+	p, err := readPage(ctx, a.readMemory, partition, req)
 	if _, outside := errors.AsType[*outOfRangeError](err); outside {
 		return missing
 	}
@@ -95,7 +148,11 @@ func (a *admin) record(c call) error {
 }
 
 func (a *admin) produce(c call) error {
-	body := a.bodies.picoBody(c, pico.JSONType, a.router.mayForward(c))
+	records := *a.bodies
+	records.broker = a.broker // It encodes JSON for a topic that has a schema.
+	// application/json would be taken to describe each value.
+	c.Request().Header.Set(echo.HeaderContentType, pico.JSONType)
+	body := records.picoBody(c, pico.JSONType, a.router.mayForward(c))
 	stored, err := a.router.append(c, body, broker.Write{}, func() (partitionRef, error) { return a.partitionInPath(c) })
 	if stored == nil {
 		return err

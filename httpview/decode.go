@@ -17,12 +17,14 @@ type decoding struct {
 	onlyJSON bool
 }
 
-func (h *streams) decoding(c call) (decoding, error) {
+func (h *streams) decoding(c call) (decoding, error) { return c.decoding(h.broker.Registry()) }
+
+func (c call) decoding(r *registry.Registry) (decoding, error) {
 	decode := c.query.Get("decode")
 	if decode != "" && decode != "json" {
 		return decoding{}, badRequest("decode must be json, and is %.40q", decode)
 	}
-	return decoding{registry: h.broker.Registry(), asked: decode != ""}, nil
+	return decoding{registry: r, asked: decode != ""}, nil
 }
 
 // tag tells the ETag of a decoded page from that of the stored bytes.
