@@ -34,7 +34,7 @@ func (r *room) isSeenBy(tabs ...tab) {
 }
 
 func TestChat(t *testing.T) {
-	browser := startChromium(t)
+	browser := startChromium(t, tabsScript)
 	picokafka, example := build(t)
 	t.Run("with a node of its own", func(t *testing.T) { testAlone(t, browser, picokafka, example) })
 	t.Run("on a cluster", func(t *testing.T) { testOnACluster(t, browser, picokafka, example) })

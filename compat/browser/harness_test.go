@@ -66,11 +66,14 @@ func run(t *testing.T, input, program string, args ...string) string {
 	return out
 }
 
+func hasRaceDetector() bool {
+	info, _ := debug.ReadBuildInfo()
+	return slices.Contains(info.Settings, debug.BuildSetting{Key: "-race", Value: "true"})
+}
+
 // build returns picokafka and the example, which have the race detector if the test has.
 func build(t *testing.T) (picokafka, example string) {
-	info, _ := debug.ReadBuildInfo()
-	race := slices.Contains(info.Settings, debug.BuildSetting{Key: "-race", Value: "true"})
-	dir := t.TempDir()
+	race, dir := hasRaceDetector(), t.TempDir()
 	picokafka, err := launch.BuildPico(t.Context(), dir, race)
 	check(t, err)
 	example = filepath.Join(dir, "chat")
@@ -97,17 +100,17 @@ func startExample(t *testing.T, example string, flags ...string) (process *launc
 	return process, strings.TrimSpace(url)
 }
 
-// chromium is the process of testdata/tabs.mjs.
+// chromium is the process of a script in testdata.
 type chromium struct {
 	commands io.Writer
 	replies  *bufio.Reader
 }
 
-func startChromium(t *testing.T) *chromium {
+func startChromium(t *testing.T, script string) *chromium {
 	t.Helper()
 	path, err := exec.LookPath("chromium")
 	check(t, err)
-	cmd, err := launch.WebScript(tabsScript, path)
+	cmd, err := launch.WebScript(script, path)
 	check(t, err)
 	cmd.Stderr = t.Output()
 	commands, err := cmd.StdinPipe()
@@ -138,20 +141,30 @@ type view struct {
 	Faults []string
 }
 
-func (b tab) do(action string, args ...string) view {
-	b.t.Helper()
-	check(b.t, json.NewEncoder(b.commands).Encode(append([]string{action, b.name}, args...)))
-	line, err := b.replies.ReadBytes('\n')
-	check(b.t, err)
+// command has the script carry out one line, and fails the test if it cannot.
+func command[Result any](t *testing.T, c *chromium, words ...string) Result {
+	t.Helper()
+	check(t, json.NewEncoder(c.commands).Encode(words))
+	line, err := c.replies.ReadBytes('\n')
+	check(t, err)
 	var reply struct {
-		Result view
+		Result Result
 		Error  string
 	}
-	check(b.t, json.Unmarshal(line, &reply))
-	if reply.Error != "" || len(reply.Result.Faults) > 0 {
-		b.t.Fatalf("%s, %s: %s %q", b.name, action, reply.Error, reply.Result.Faults)
+	check(t, json.Unmarshal(line, &reply))
+	if reply.Error != "" {
+		t.Fatalf("%.200q: %s", words, reply.Error)
 	}
 	return reply.Result
+}
+
+func (b tab) do(action string, args ...string) view {
+	b.t.Helper()
+	v := command[view](b.t, b.chromium, append([]string{action, b.name}, args...)...)
+	if len(v.Faults) > 0 {
+		b.t.Fatalf("%s, %s: %q", b.name, action, v.Faults)
+	}
+	return v
 }
 
 func (b tab) await(what string, holds func(view) bool) {
