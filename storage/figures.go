@@ -83,6 +83,7 @@ func (e *Engine) Figures() Figures {
 		BlockCache: CacheFigures{Capacity: e.limits.BlockCacheBytes},
 		Retries:    c.retries.Load(), Stalled: e.Stalled(), TakeOvers: c.takeOvers.Load(), TakeOverErrors: c.takeOverErrors.Load(),
 	}
+	f.BlockCache.Bytes, f.BlockCache.Hits, f.BlockCache.Misses = e.blocks.Figures()
 	f.UnflushedBytes, f.UnflushedLimit, f.WaitingAppends = e.journal.pressure()
 	return f
 }

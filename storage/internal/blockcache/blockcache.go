@@ -76,6 +76,8 @@ type Cache struct {
 	// Requests that read ahead, which count until they end even if their blocks no longer do.
 	aheadFetches    int
 	aheadFetchBytes int64
+
+	hits, misses uint64
 }
 
 // New returns a cache of capacity bytes. Reading ahead may also borrow as many as loan returns.
@@ -118,6 +120,11 @@ func (c *Cache) Get(ctx context.Context, key Key) (buf *buffer.Buffer, wasAhead 
 		c.makeRoom()
 	}
 	fetched := e.fetched
+	if fetched {
+		c.hits++
+	} else {
+		c.misses++
+	}
 	c.mu.Unlock()
 	if fetched {
 		return e.buf, wasAhead, nil // Even to a caller that is out of time.
@@ -165,6 +172,13 @@ func (c *Cache) Has(key Key) bool {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	return c.entries[key] != nil
+}
+
+// Figures returns the bytes held, and how often Get found its block here, and had to wait for it.
+func (c *Cache) Figures() (bytes int64, hits, misses uint64) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return c.bytes, c.hits, c.misses
 }
 
 // Overdrawn reports whether readers hold so many evicted blocks that further
