@@ -1,6 +1,8 @@
 package compat
 
 import (
+	"encoding/json"
+	"fmt"
 	"net"
 	"net/http"
 	"strings"
@@ -84,4 +86,39 @@ func TestADrainingNodeIsNotReadyButStillServes(t *testing.T) {
 	topic := createTopic(t, n.KafkaAddr, 1)
 	expectTopic(t, n.KafkaAddr, topic, produceOneByOne(t, n.KafkaAddr, topic, 1))
 	n.crash(t)
+}
+
+type logEvent struct{ Time, Level, Msg, Err, Route, Took string }
+
+func parseJSONLog(t *testing.T, log string) map[string]logEvent {
+	t.Helper()
+	byMessage := map[string]logEvent{}
+	for line := range strings.Lines(log) {
+		var event logEvent
+		if err := json.Unmarshal([]byte(line), &event); err != nil || event.Time == "" || event.Level == "" {
+			t.Fatalf("%v: this line is not an event: %s", err, line)
+		}
+		byMessage[event.Msg] = event
+	}
+	return byMessage
+}
+
+func TestEveryLineOfAJSONLogIsAnEvent(t *testing.T) {
+	t.Parallel()
+	n := startNode(t, "--log-format=json", "--log-level=debug")
+	second, err := launch.Start(n.Command())
+	check(t, err)
+	defer second.Kill()
+	expectContains(t, "the second process", fmt.Sprint(second.Wait(deadline(t))), "exit status 1")
+	expectContains(t, "its reason", parseJSONLog(t, second.Stderr())["stopped by a failure"].Err, "--meta-url")
+
+	n.stop(t)
+	events := parseJSONLog(t, n.Stderr())
+	expectEqual(t, "level of the start", events["serving"].Level, "INFO")
+	expectEqual(t, "route of the probe", events["answered an HTTP request"].Route, "/ready")
+
+	n.Flags = []string{"--log-level=warn"}
+	n.start(t)
+	n.stop(t)
+	expectEqual(t, "a quiet run's log", n.Stderr(), "")
 }

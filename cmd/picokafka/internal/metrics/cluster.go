@@ -9,6 +9,7 @@ import (
 	"github.com/picokafka/picokafka/broker"
 	"github.com/picokafka/picokafka/cmd/picokafka/internal/certs"
 	"github.com/picokafka/picokafka/httpview"
+	"github.com/picokafka/picokafka/storage/metalog"
 )
 
 // censusLife is how long a census is reused, in multiples of the time that it took.
@@ -61,11 +62,9 @@ func (s sheet) cluster(n Node, c census) {
 	s.gauge("pico_object_bytes", "The size of the data objects that are in use.", float64(c.ObjectBytes))
 	s.gauge("pico_dead_objects", "Data objects that wait to be deleted.", float64(c.DeadObjects))
 	s.gauge("pico_kafka_unlisted_topics", "Streams that --kafka-list-limit keeps out of Kafka's listing of all topics.", float64(c.unlisted))
-	s.counter("pico_metadata_snapshots_total", "Snapshots of the metadata that this node has written.", uint64(b.Snapshots().Taken))
-	s.counter("pico_metadata_snapshot_errors_total", "Snapshots that failed.", uint64(b.Snapshots().Failed))
 }
 
-func (s sheet) metadata(f broker.Figures) {
+func (s sheet) metadata(f broker.Figures, snapshots metalog.SnapshotStats) {
 	log := f.Metadata
 	s.gauge("pico_metadata_applied_index", "The last row of the metadata log that this node has applied.", float64(log.Applied))
 	s.gauge("pico_metadata_lag_rows", "Rows that the database or a peer is known to have, and this node has not applied.", float64(f.MetadataLag))
@@ -75,6 +74,8 @@ func (s sheet) metadata(f broker.Figures) {
 	s.with("operation", "commit").counter(failures, help, log.CommitErrors)
 	s.with("operation", "read").counter(failures, help, log.ReadErrors)
 	s.with("operation", "heartbeat").counter(failures, help, f.HeartbeatErrors)
+	s.counter("pico_metadata_snapshots_total", "Snapshots of the metadata that this node has written.", uint64(snapshots.Taken))
+	s.counter("pico_metadata_snapshot_errors_total", "Snapshots that failed.", uint64(snapshots.Failed))
 }
 
 func (s sheet) groups(f *httpview.GroupFigures) {

@@ -56,7 +56,7 @@ func (r *Registry) Write(w io.Writer, n Node, groups *httpview.GroupFigures) err
 	err := own.Register(collector(func(s sheet) {
 		figures := n.Broker.Figures()
 		s.storage(figures.Storage)
-		s.metadata(figures)
+		s.metadata(figures, n.Broker.Snapshots())
 		s.cluster(n, r.census.take(n.Broker))
 		s.requests(r, n)
 		s.buckets(r)
