@@ -8,6 +8,7 @@ import (
 	"hash/crc32"
 	"time"
 
+	"github.com/picokafka/picokafka/broker/access"
 	"github.com/picokafka/picokafka/broker/internal/txnrules"
 	"github.com/picokafka/picokafka/broker/state"
 	"github.com/picokafka/picokafka/storage"
@@ -64,6 +65,12 @@ type TxnProducer struct {
 
 func (p TxnProducer) producer() state.Producer { return state.Producer{ID: p.ID, Epoch: p.Epoch} }
 
+// Authorize allows the caller to use the transactional id. The broker's calls make
+// this check themselves. A front end makes it too where it comes before its own.
+func (p TxnProducer) Authorize(ctx context.Context) error {
+	return access.From(ctx).CheckTxn(p.TransactionalID)
+}
+
 func checkTxnID(id string) error {
 	if id == "" || len(id) > maxTxnIDBytes {
 		return fmt.Errorf("%w: it has %d bytes, and must have 1 to %d", ErrInvalidTxnID, len(id), maxTxnIDBytes)
@@ -80,7 +87,10 @@ func checkTxnTimeout(timeout time.Duration) error {
 
 // TransactionCoordinator names a node for a transactional id. That only spreads
 // the load, since any node serves any id.
-func (b *Broker) TransactionCoordinator(id string) (Node, error) {
+func (b *Broker) TransactionCoordinator(ctx context.Context, id string) (Node, error) {
+	if err := access.From(ctx).CheckTxn(id); err != nil {
+		return Node{}, err
+	}
 	nodes := b.Nodes()
 	if len(nodes) == 0 {
 		return Node{}, fmt.Errorf("%w: no node serves Kafka", storage.ErrUnavailable)
@@ -92,12 +102,20 @@ func coordinatorAmong(nodes []Node, id string) Node {
 	return nodes[crc32.ChecksumIEEE([]byte(id))%uint32(len(nodes))]
 }
 
+// InitIdempotent is NewProducerID for a client, which must be able to append somewhere.
+func (b *Broker) InitIdempotent(ctx context.Context) (int64, error) {
+	if err := access.From(ctx).Check(access.Append); err != nil {
+		return -1, err
+	}
+	return b.NewProducerID()
+}
+
 // InitTxn gives a transactional id to a new producer, whose id and epoch are
 // both -1, or a fresh epoch to the one that holds it. It aborts any transaction
 // that is open.
 func (b *Broker) InitTxn(ctx context.Context, from TxnProducer, timeout time.Duration) (state.Producer, error) {
 	id := from.TransactionalID
-	if err := cmp.Or(checkTxnID(id), checkTxnTimeout(timeout)); err != nil {
+	if err := cmp.Or(from.Authorize(ctx), checkTxnID(id), checkTxnTimeout(timeout)); err != nil {
 		return state.NoProducer, err
 	}
 	return b.changeTxn(ctx, id, func(view *state.View, t *state.Txn) (txnrules.Step, error) {
@@ -118,8 +136,14 @@ func checkRoomForID(used state.TxnUsage, id string) error {
 // AddToTxn adds partitions to the producer's transaction, which begins with its
 // first. It takes one metadata write, or none if they are all in it.
 func (b *Broker) AddToTxn(ctx context.Context, from TxnProducer, parts ...Partition) error {
+	if err := from.Authorize(ctx); err != nil {
+		return err
+	}
 	partitions := make([]state.TxnPartition, len(parts))
 	for i, p := range parts {
+		if err := Authorize(ctx, access.Append, p.topic); err != nil {
+			return err
+		}
 		if partitions[i] = (state.TxnPartition{Stream: p.stream, Topic: state.GroupTopicID}); p.topic != nil {
 			partitions[i].Topic = p.topic.ID
 		}
@@ -141,6 +165,14 @@ func (b *Broker) AddToTxn(ctx context.Context, from TxnProducer, parts ...Partit
 	return err
 }
 
+// AddGroupToTxn is AddToTxn for the partition of the hidden topic that holds a group.
+func (b *Broker) AddGroupToTxn(ctx context.Context, from TxnProducer, groupID string, index int32) error {
+	if err := cmp.Or(from.Authorize(ctx), access.From(ctx).CheckGroup(groupID)); err != nil {
+		return err
+	}
+	return b.AddToTxn(ctx, from, b.GroupPartition(index))
+}
+
 func checkRoomInTxn(used state.TxnUsage, present, more int) error {
 	if present+more > maxTxnPartitions || used.Partitions+more > maxAllTxnPartitions {
 		return fmt.Errorf("%w: a transaction may have %d partitions, and all together %d", ErrTxnLimit, maxTxnPartitions, maxAllTxnPartitions)
@@ -151,6 +183,9 @@ func checkRoomInTxn(used state.TxnUsage, present, more int) error {
 // EndTxn commits or aborts the producer's transaction, and returns the id and
 // epoch for its next. The decision is then durable, and the markers follow.
 func (b *Broker) EndTxn(ctx context.Context, from TxnProducer, commit bool) (state.Producer, error) {
+	if err := from.Authorize(ctx); err != nil {
+		return state.NoProducer, err
+	}
 	return b.changeTxn(ctx, from.TransactionalID, func(_ *state.View, t *state.Txn) (txnrules.Step, error) {
 		if from.AddsImplicitly {
 			return txnrules.EndEpoch(t, from.producer(), commit, b.NewProducerID)

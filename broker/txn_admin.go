@@ -1,11 +1,13 @@
 package broker
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"iter"
 	"slices"
 
+	"github.com/picokafka/picokafka/broker/access"
 	"github.com/picokafka/picokafka/broker/internal/txnrules"
 	"github.com/picokafka/picokafka/broker/state"
 	"github.com/picokafka/picokafka/storage"
@@ -20,7 +22,7 @@ type TxnTopic struct {
 
 // DescribeTxn returns a transactional id's state at the head of the log.
 func (b *Broker) DescribeTxn(ctx context.Context, id string) (*state.Txn, []TxnTopic, error) {
-	if err := checkTxnID(id); err != nil {
+	if err := cmp.Or(access.From(ctx).CheckTxn(id), checkTxnID(id)); err != nil {
 		return nil, nil, err
 	}
 	if err := b.catchUpForRequest(ctx); err != nil {
@@ -31,17 +33,18 @@ func (b *Broker) DescribeTxn(ctx context.Context, id string) (*state.Txn, []TxnT
 	if t == nil {
 		return nil, nil, ErrNoTxnID
 	}
-	return t, byTopic(view, t.Partitions), nil
+	return t, byTopic(ctx, view, t.Partitions), nil
 }
 
-// byTopic leaves out the partitions of deleted topics.
-func byTopic(view *state.View, partitions []state.TxnPartition) (topics []TxnTopic) {
+// byTopic leaves out the partitions of deleted topics, and of those that the caller may not see.
+func byTopic(ctx context.Context, view *state.View, partitions []state.TxnPartition) (topics []TxnTopic) {
 	positions := map[[16]byte]int{}
 	for _, p := range partitions {
 		topic := view.TopicByID(p.Topic)
 		if p.Topic == state.GroupTopicID {
 			topic = view.GroupTopic()
-		} else if topic == nil {
+		}
+		if topic == nil || !Sees(ctx, topic) {
 			continue
 		}
 		if _, seen := positions[p.Topic]; !seen {
@@ -54,16 +57,16 @@ func byTopic(view *state.View, partitions []state.TxnPartition) (topics []TxnTop
 	return topics
 }
 
-// CoordinatedTxns yields, from the head of the log, the transactional ids for
+// CoordinatedTxns yields, from the head of the log, the caller's transactional ids for
 // which TransactionCoordinator names this node. Clients ask every node, and join the answers.
 func (b *Broker) CoordinatedTxns(ctx context.Context) (iter.Seq[*state.Txn], error) {
 	if err := b.catchUpForRequest(ctx); err != nil {
 		return nil, err
 	}
-	view, nodes := b.meta.view(), b.Nodes()
+	view, nodes, caller := b.meta.view(), b.Nodes(), access.From(ctx)
 	return func(yield func(*state.Txn) bool) {
 		for id, t := range view.Txns() {
-			if len(nodes) > 0 && coordinatorAmong(nodes, id).ID == b.NodeID() && !yield(t) {
+			if len(nodes) > 0 && coordinatorAmong(nodes, id).ID == b.NodeID() && caller.CheckTxn(id) == nil && !yield(t) {
 				return
 			}
 		}
@@ -72,12 +75,21 @@ func (b *Broker) CoordinatedTxns(ctx context.Context) (iter.Seq[*state.Txn], err
 
 // Producers describes the producers that the partition remembers.
 func (p Partition) Producers(ctx context.Context) ([]storage.Producer, error) {
+	if err := Authorize(ctx, access.Read, p.topic); err != nil {
+		return nil, err
+	}
 	return p.broker.engine.Producers(ctx, p.stream)
 }
+
+// AuthorizeAbort is the check that AbortTxn makes. It takes no transactional id, since it is for operators.
+func AuthorizeAbort(ctx context.Context) error { return access.From(ctx).Check(access.UpdateNodeSlots) }
 
 // AbortTxn is an operator's way to abort the transaction that a producer has
 // open in the partition, if it has one. It is aborted in all its partitions.
 func (p Partition) AbortTxn(ctx context.Context, producer state.Producer) error {
+	if err := AuthorizeAbort(ctx); err != nil {
+		return err
+	}
 	b := p.broker
 	if err := b.catchUpForRequest(ctx); err != nil {
 		return err
@@ -111,7 +123,7 @@ func (p Partition) txnOf(producerID int64) *state.Txn {
 // abortStray ends a transaction that only the partition knows of. There is one
 // only if its marker was in a WAL that has been given up.
 func (p Partition) abortStray(ctx context.Context, producer state.Producer) error {
-	known, err := p.Producers(ctx)
+	known, err := p.broker.engine.Producers(ctx, p.stream)
 	i := slices.IndexFunc(known, func(k storage.Producer) bool { return k.ID == producer.ID && k.OpenedAt >= 0 })
 	switch {
 	case err != nil || i < 0:

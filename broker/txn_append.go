@@ -1,6 +1,7 @@
 package broker
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 
@@ -36,7 +37,7 @@ func (p Partition) AppendTxnRecords(ctx context.Context, from TxnProducer, recor
 // that lock too, after the view has shown the decision, so no batch can follow
 // its marker and stay open for ever.
 func (p Partition) appendInTxn(ctx context.Context, from TxnProducer, b batch.Batch, options storage.AppendOptions) (storage.Ack, error) {
-	if err := checkTxnID(from.TransactionalID); err != nil {
+	if err := cmp.Or(from.Authorize(ctx), checkTxnID(from.TransactionalID)); err != nil {
 		return storage.Ack{}, err
 	}
 	var refusal error

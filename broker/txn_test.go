@@ -552,7 +552,7 @@ func TestEachTransactionalIDIsListedByOneNode(t *testing.T) {
 			txns, err := s.Node(node).CoordinatedTxns(s.t.Context())
 			must(s.t, err)
 			for txn := range txns {
-				if named, err := s.Node(1).TransactionCoordinator(txn.ID); err != nil || named.ID != node {
+				if named, err := s.Node(1).TransactionCoordinator(t.Context(), txn.ID); err != nil || named.ID != node {
 					s.t.Errorf("node %d lists %q of node %d, %v", node, txn.ID, named.ID, err)
 				}
 				listed++

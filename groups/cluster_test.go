@@ -63,7 +63,7 @@ func TestAClassicGroupMovesWithoutARebalance(t *testing.T) {
 			r.want(former.Heartbeat(t.Context(), "g", member), ErrNotCoordinator)
 			r.want(former.commit("g", member, at("a", 0, 99)), ErrNotCoordinator)
 			former.wantListing("")
-			if node, err := former.Find("g"); err != nil || node.ID != id {
+			if node, err := former.Find(t.Context(), "g"); err != nil || node.ID != id {
 				t.Fatalf("the former coordinator names node %d, %v", node.ID, err)
 			}
 			r.want(r.Heartbeat(t.Context(), "g", member), nil)

@@ -4,9 +4,11 @@ import (
 	"context"
 	"fmt"
 	"math"
+	"slices"
 	"strings"
 	"time"
 
+	"github.com/picokafka/picokafka/broker/access"
 	"github.com/picokafka/picokafka/groups/internal/consumer"
 	"github.com/picokafka/picokafka/groups/internal/record"
 )
@@ -62,6 +64,9 @@ type storer func(ctx context.Context, s *shard, g *group, records []record.Recor
 
 // commitValid hands those of the request's offsets that are valid to store.
 func (c *Coordinator) commitValid(ctx context.Context, groupID string, req CommitRequest, store storer) []error {
+	if err := access.From(ctx).CheckGroup(groupID); err != nil {
+		return slices.Repeat([]error{err}, len(req.Offsets))
+	}
 	ctx, cancel := context.WithTimeout(ctx, storageTimeout)
 	defer cancel()
 	var (

@@ -1,6 +1,7 @@
 package groups
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -29,10 +30,14 @@ func (c *Coordinator) ConsumerHeartbeat(ctx context.Context, groupID string, req
 	if groupID == "" {
 		return ConsumerResult{}, fmt.Errorf("%w: the group id is empty", ErrInvalidHeartbeat)
 	}
-	if err := req.Check(); err != nil {
+	if err := cmp.Or(checkGroup(ctx, groupID), req.Check()); err != nil {
 		return ConsumerResult{}, err
 	}
-	s, pattern, err := c.lockWithPattern(ctx, groupID, &req)
+	if err := c.checkSubscription(ctx, req.Topics); err != nil {
+		return ConsumerResult{}, err
+	}
+	sight := sightOf(ctx)
+	s, pattern, err := c.lockWithPattern(ctx, groupID, &req, sight)
 	if err != nil {
 		return ConsumerResult{}, err
 	}
@@ -45,7 +50,7 @@ func (c *Coordinator) ConsumerHeartbeat(ctx context.Context, groupID string, req
 	} else if g == nil || g.consumers == nil {
 		return ConsumerResult{}, errNoConsumerGroup
 	}
-	result, err := s.consumerHeartbeat(g, req, pattern)
+	result, err := s.consumerHeartbeat(g, req, sight, pattern)
 	if err = s.conclude(ctx, g, result.MemberID, err); err != nil {
 		return ConsumerResult{}, err
 	}
@@ -57,9 +62,18 @@ var errNoConsumerGroup = fmt.Errorf("%w: no consumer group has this id", ErrNoGr
 // lockWithPattern is lockGroup, and compiles the request's regular expression if
 // the group has not. That visits every topic, so it is done without the lock,
 // and by one member at a time, after which the others need not.
-func (c *Coordinator) lockWithPattern(ctx context.Context, groupID string, req *ConsumerRequest) (*shard, *consumer.Pattern, error) {
+func (c *Coordinator) lockWithPattern(ctx context.Context, groupID string, req *ConsumerRequest, sight consumer.Sight) (*shard, *consumer.Pattern, error) {
+	var needed consumer.Selector
+	lacksPattern := func(s *shard) (lacks bool) {
+		var consumers *consumer.Group
+		if g := s.groups[groupID]; g != nil {
+			consumers = g.consumers
+		}
+		needed, lacks = consumers.Lacks(req, sight)
+		return lacks
+	}
 	s, err := c.lockGroup(ctx, groupID)
-	if err != nil || !s.lacksPattern(groupID, req) {
+	if err != nil || !lacksPattern(s) {
 		return s, nil, err
 	}
 	s.mu.Unlock()
@@ -71,31 +85,27 @@ func (c *Coordinator) lockWithPattern(ctx context.Context, groupID string, req *
 	case <-ctx.Done():
 		return nil, nil, unavailable(ctx.Err())
 	}
-	if s, err = c.lockGroup(ctx, groupID); err != nil || !s.lacksPattern(groupID, req) {
+	if s, err = c.lockGroup(ctx, groupID); err != nil || !lacksPattern(s) {
 		return s, nil, err
 	}
 	s.mu.Unlock()
-	pattern, err := consumer.Compile(ctx, *req.Pattern, c.host.topics())
+	pattern, err := consumer.Compile(ctx, needed, c.host.topics())
 	if errors.Is(err, ErrInvalidPattern) {
 		return nil, nil, err
 	}
 	if err != nil {
 		return nil, nil, fmt.Errorf("%w: trying the regular expression on all topics: %s", ErrUnavailable, err.Error())
 	}
-	s, err = c.lockGroup(ctx, groupID)
+	compiled := needed
+	if s, err = c.lockGroup(ctx, groupID); err == nil && lacksPattern(s) && needed != compiled {
+		s.mu.Unlock()
+		return nil, nil, fmt.Errorf("%w: the member's regular expression changed during its heartbeat", ErrUnavailable)
+	}
 	return s, pattern, err
 }
 
-func (s *shard) lacksPattern(groupID string, req *ConsumerRequest) bool {
-	if req.Pattern == nil || *req.Pattern == "" || req.Epoch < consumer.JoinEpoch {
-		return false
-	}
-	g := s.groups[groupID]
-	return g == nil || g.consumers == nil || !g.consumers.Knows(*req.Pattern)
-}
-
-func (s *shard) consumerCall() consumer.Call {
-	return consumer.Call{Now: time.Now(), Topics: s.c.host.topics(), Room: s.c.memberBytes.room(), Overdue: overdueAfter(matchTimePerCall)}
+func (s *shard) consumerCall(sight consumer.Sight) consumer.Call {
+	return consumer.Call{Now: time.Now(), Topics: s.c.host.topics(), Sight: sight, Room: s.c.memberBytes.room(), Overdue: overdueAfter(matchTimePerCall)}
 }
 
 func overdueAfter(d time.Duration) func() bool {
@@ -103,11 +113,11 @@ func overdueAfter(d time.Duration) func() bool {
 	return func() bool { return time.Until(deadline) <= 0 }
 }
 
-func (s *shard) consumerHeartbeat(g *group, req ConsumerRequest, pattern *consumer.Pattern) (ConsumerResult, error) {
+func (s *shard) consumerHeartbeat(g *group, req ConsumerRequest, sight consumer.Sight, pattern *consumer.Pattern) (ConsumerResult, error) {
 	if err := s.checkBacklog(g, req.MemberID); err != nil {
 		return ConsumerResult{}, err
 	}
-	call := s.consumerCall()
+	call := s.consumerCall(sight)
 	if g.consumers != nil {
 		return g.consumers.ConsumerHeartbeat(call, req, pattern)
 	}

@@ -18,6 +18,8 @@
 //   - A shard appends only at its own leader epoch.
 //   - A shard that cannot tell what its log holds (a write failed, the epoch
 //     changed, a record is not its own) is dropped, and the next use loads it again.
+//   - Each call is judged by the access.Principal in its context, and shows no topic
+//     that this may not see. Loads, writes and timers run under no principal.
 //   - No lock is held while waiting for the log, the disk or metadata.
 //   - An idle group has no goroutine, and one without members has no timer.
 //   - No argument is referred to after a call returns. Returned bytes are
@@ -137,8 +139,8 @@ func (c *Coordinator) Done() <-chan struct{} { return c.ctx.Done() }
 func (c *Coordinator) Err() error { return context.Cause(c.ctx) }
 
 // Find returns the node that coordinates a group.
-func (c *Coordinator) Find(groupID string) (broker.Node, error) {
-	if err := checkGroupID(groupID); err != nil {
+func (c *Coordinator) Find(ctx context.Context, groupID string) (broker.Node, error) {
+	if err := checkGroup(ctx, groupID); err != nil {
 		return broker.Node{}, err
 	}
 	owner, _ := c.host.log(PartitionOf(groupID)).Leader()

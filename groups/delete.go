@@ -1,11 +1,13 @@
 package groups
 
 import (
+	"cmp"
 	"context"
 	"maps"
 	"slices"
 	"time"
 
+	"github.com/picokafka/picokafka/broker/access"
 	"github.com/picokafka/picokafka/groups/internal/classic"
 	"github.com/picokafka/picokafka/groups/internal/record"
 )
@@ -24,6 +26,9 @@ func (c *Coordinator) Delete(ctx context.Context, groupIDs ...string) []error {
 		writes = make([]*write, len(groupIDs))
 	)
 	for i, id := range groupIDs {
+		if errs[i] = access.From(ctx).CheckGroupChange(id); errs[i] != nil {
+			continue
+		}
 		if shards[i], errs[i] = c.lockCurrent(ctx, id); errs[i] == nil {
 			writes[i], errs[i] = shards[i].deleteIfEmpty(shards[i].groups[id])
 			shards[i].mu.Unlock()
@@ -93,7 +98,7 @@ func (s *shard) bury(g *group, records []record.Record) (last *write) {
 // DeleteOffsets removes a group's positions in topics that none of its members
 // reads. It returns an error, or nil, for each partition, or one for the group.
 func (c *Coordinator) DeleteOffsets(ctx context.Context, groupID string, partitions []TopicPartition) ([]error, error) {
-	if err := requireGroupID(groupID); err != nil {
+	if err := cmp.Or(access.From(ctx).CheckGroupChange(groupID), requireGroupID(groupID)); err != nil {
 		return nil, err
 	}
 	ctx, cancel := context.WithTimeout(ctx, storageTimeout)

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"slices"
 
+	"github.com/picokafka/picokafka/broker/access"
 	"github.com/picokafka/picokafka/groups/internal/classic"
 	"github.com/picokafka/picokafka/groups/internal/consumer"
 )
@@ -51,11 +52,16 @@ func (c *Coordinator) Describe(ctx context.Context, groupID string) (Description
 	if err != nil {
 		return Description{}, err
 	}
+	return c.censor(ctx, s.describe(groupID)), nil
+}
+
+// describe lets go of the lock.
+func (s *shard) describe(groupID string) Description {
 	defer s.mu.Unlock()
 	if g := s.groups[groupID]; g != nil && g.exists() && g.consumers == nil {
-		return g.members.Describe(), nil
+		return g.members.Describe()
 	}
-	return Description{State: Dead}, nil
+	return Description{State: Dead}
 }
 
 // DescribeConsumers returns a consumer group's state and members, or ErrNoGroup
@@ -70,7 +76,7 @@ func (c *Coordinator) DescribeConsumers(ctx context.Context, groupID string) (Co
 	}
 	defer s.mu.Unlock()
 	if g := s.groups[groupID]; g != nil && g.consumers != nil {
-		return g.consumers.Describe(c.host.topics()), nil
+		return c.censorConsumers(ctx, g.consumers.Describe(seenTopics{c.host.topics(), ctx})), nil
 	}
 	return ConsumerDescription{}, errNoConsumerGroup
 }
@@ -84,7 +90,7 @@ func AssignedPartitions(assignment []byte) []TopicShare {
 	return nil
 }
 
-// List returns the groups that this node coordinates, by id.
+// List returns the groups that this node coordinates and the caller may use, by id.
 func (c *Coordinator) List(ctx context.Context) ([]Summary, error) {
 	ctx, cancel := context.WithTimeout(ctx, storageTimeout)
 	defer cancel()
@@ -112,6 +118,8 @@ func (c *Coordinator) List(ctx context.Context) ([]Summary, error) {
 		}
 		s.mu.Unlock()
 	}
+	caller := access.From(ctx)
+	summaries = slices.DeleteFunc(summaries, func(s Summary) bool { return caller.CheckGroup(s.ID) != nil })
 	slices.SortFunc(summaries, func(a, b Summary) int { return cmp.Compare(a.ID, b.ID) })
 	return summaries, nil
 }

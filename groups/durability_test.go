@@ -224,7 +224,7 @@ func TestAPartitionMovesAwayAndBack(t *testing.T) {
 		r.want(r.Heartbeat(t.Context(), "g", member), ErrNotCoordinator)
 		r.want(<-waiting, ErrNotCoordinator)
 		r.wantListing("")
-		if node, err := r.Find("g"); err != nil || node.ID != 1 {
+		if node, err := r.Find(t.Context(), "g"); err != nil || node.ID != 1 {
 			t.Fatalf("found %v, %v", node, err)
 		}
 

@@ -16,8 +16,8 @@ type CommittedOffset struct {
 	TopicPartition
 	TopicID [16]byte
 	Position
-	// Err is ErrUnstable, or says that there is no such topic or partition. The
-	// offset is then -1, as it is where the group has none.
+	// Err is ErrUnstable, or says that there is no such topic or partition, or that
+	// the caller may not see it. The offset is then -1, as it is where the group has none.
 	Err error
 }
 
@@ -49,18 +49,21 @@ func (c *Coordinator) Fetch(ctx context.Context, groupID string, req FetchReques
 	// A node that has lost the group's partition and not yet heard of it would
 	// answer with old offsets, and the consumer would go back.
 	topics := c.newResolver()
-	if err := cmp.Or(checkGroupID(groupID), topics.catchUp(ctx)); err != nil {
+	if err := checkGroup(ctx, groupID); err != nil {
+		return nil, err
+	}
+	if err := topics.catchUp(ctx); err != nil {
 		return nil, err
 	}
 	offsets := make([]CommittedOffset, len(req.Partitions))
 	for i, wanted := range req.Partitions {
-		key, err := topics.known(wanted.TopicPartition, wanted.TopicID)
+		key, err := topics.known(ctx, wanted.TopicPartition, wanted.TopicID, 0)
 		offsets[i] = CommittedOffset{TopicPartition: wanted.TopicPartition, TopicID: key.TopicID, Position: noPosition, Err: err}
 	}
 	if offsets, err = c.fetch(ctx, groupID, &req, offsets); err != nil || !req.All {
 		return offsets, err
 	}
-	return named(offsets, c.host.topics()), nil
+	return named(offsets, seenTopics{c.host.topics(), ctx}), nil
 }
 
 // AllOffsets returns all of the group's durable positions, by topic and partition.

@@ -82,5 +82,5 @@ func outline(t *broker.Topic) (consumer.Topic, bool) {
 	if t == nil || t.Name == "" {
 		return consumer.Topic{}, false
 	}
-	return consumer.Topic{ID: t.ID, Name: t.Name, Partitions: t.Partitions(), Serial: t.Serial()}, true
+	return consumer.Topic{ID: t.ID, Name: t.Name, Path: t.Path, Partitions: t.Partitions(), Serial: t.Serial()}, true
 }

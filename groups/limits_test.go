@@ -31,7 +31,7 @@ func TestGroupIDs(t *testing.T) {
 		longest := strings.Repeat("g", maxGroupIDBytes)
 		r.want(r.commit(longest, outsider, at("a", 0, 1)), nil)
 		r.want(r.commit(longest+"g", outsider, at("a", 0, 1)), ErrInvalidGroupID)
-		_, err := r.Find(longest + "g")
+		_, err := r.Find(t.Context(), longest+"g")
 		r.want(err, ErrInvalidGroupID)
 
 		r.want(r.commit("", outsider, at("a", 0, 1)), nil)

@@ -22,7 +22,7 @@ type savedGroup struct {
 	consumers *record.ConsumerGroup
 	// After compaction, members may come before the group's own record.
 	members  map[string]consumer.Member
-	patterns map[string]*consumer.Pattern
+	patterns map[consumer.Selector]*consumer.Pattern
 }
 
 // load builds the shard from its log. Until it returns, no call touches the shard.
@@ -149,13 +149,13 @@ func (all savedGroups) note(r *record.Record) {
 func (s *shard) compilePatterns(all savedGroups) (err error) {
 	overdue := overdueAfter(matchTimePerLoad)
 	for id, saved := range all {
-		saved.patterns = map[string]*consumer.Pattern{}
+		saved.patterns = map[consumer.Selector]*consumer.Pattern{}
 		members := slices.Collect(maps.Values(saved.members))
 		for _, m := range members {
-			if m.Pattern == "" || saved.patterns[m.Pattern] != nil {
+			if m.Pattern == "" || saved.patterns[m.Selector()] != nil {
 				continue
 			}
-			if saved.patterns[m.Pattern], err = consumer.Recompile(m.Pattern, s.c.host.topics(), members, overdue); err != nil {
+			if saved.patterns[m.Selector()], err = consumer.Recompile(m.Selector(), s.c.host.topics(), members, overdue); err != nil {
 				return fmt.Errorf("group %q: %w", id, err)
 			}
 		}

@@ -55,7 +55,7 @@ func (s *shard) join(ctx context.Context, g *group, req JoinRequest) (result Joi
 		return JoinResult{}, ErrUnknownMember
 	}
 	if err = s.checkBacklog(g, req.MemberID); err == nil {
-		result, err = g.consumers.Join(s.consumerCall(), req)
+		result, err = g.consumers.Join(s.consumerCall(sightOf(ctx)), req)
 	}
 	return result, s.conclude(ctx, g, result.MemberID, err)
 }
@@ -75,7 +75,7 @@ func (c *Coordinator) Sync(ctx context.Context, groupID string, req SyncRequest)
 		return reply.Sync, reply.Err
 	}
 	defer s.mu.Unlock()
-	result, err := g.consumers.Sync(s.consumerCall(), req)
+	result, err := g.consumers.Sync(s.consumerCall(sightOf(ctx)), req)
 	return result, s.conclude(ctx, g, req.MemberID, err)
 }
 

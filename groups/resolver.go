@@ -4,6 +4,7 @@ import (
 	"context"
 
 	"github.com/picokafka/picokafka/broker"
+	"github.com/picokafka/picokafka/broker/access"
 	"github.com/picokafka/picokafka/groups/internal/consumer"
 	"github.com/picokafka/picokafka/groups/internal/record"
 )
@@ -32,18 +33,20 @@ func (r *resolver) catchUp(ctx context.Context) error {
 }
 
 // partition finds a partition by its topic's id or, if that is zero, by name.
+// It is for changing the partition's offset, which needs the right to read it.
 func (r *resolver) partition(ctx context.Context, tp TopicPartition, id [16]byte) (record.Partition, error) {
-	key, err := r.known(tp, id)
+	key, err := r.known(ctx, tp, id, access.Read)
 	if err == nil {
 		return key, nil
 	}
 	if err := r.catchUp(ctx); err != nil {
 		return key, err
 	}
-	return r.known(tp, id)
+	return r.known(ctx, tp, id, access.Read)
 }
 
-func (r *resolver) known(tp TopicPartition, id [16]byte) (record.Partition, error) {
+// known needs any one of ops on the topic, or only sight of it if there are none.
+func (r *resolver) known(ctx context.Context, tp TopicPartition, id [16]byte, ops access.Ops) (record.Partition, error) {
 	var topic consumer.Topic
 	var found bool
 	if id == [16]byte{} {
@@ -51,10 +54,17 @@ func (r *resolver) known(tp TopicPartition, id [16]byte) (record.Partition, erro
 	} else {
 		topic, found = r.topics.ByID(id)
 	}
-	switch {
+	switch p := access.From(ctx); {
+	case found && !sees(ctx, topic), !found && id == [16]byte{} && !p.SeesName(tp.Topic):
+		return record.Partition{}, errHiddenTopic
 	case !found:
 		return record.Partition{}, broker.ErrNoTopic
-	case tp.Partition < 0 || tp.Partition >= topic.Partitions:
+	case ops != 0:
+		if err := p.CheckStream(ops, topic.Path); err != nil {
+			return record.Partition{}, err
+		}
+	}
+	if tp.Partition < 0 || tp.Partition >= topic.Partitions {
 		return record.Partition{}, broker.ErrNoPartition
 	}
 	return record.Partition{TopicID: topic.ID, Index: tp.Partition}, nil

@@ -63,7 +63,7 @@ func (c *Coordinator) lockCurrent(ctx context.Context, groupID string) (*shard, 
 // forGroup locks a group's partition. It catches up before it says that another
 // node has it: the client may know of a move sooner than this node.
 func (c *Coordinator) forGroup(ctx context.Context, groupID string, lock func(context.Context, int32) (*shard, error)) (*shard, error) {
-	if err := checkGroupID(groupID); err != nil {
+	if err := checkGroup(ctx, groupID); err != nil {
 		return nil, err
 	}
 	s, err := lock(ctx, PartitionOf(groupID))

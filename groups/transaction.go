@@ -30,6 +30,9 @@ type pendingKey struct {
 // producer's transaction commits. Until it ends they are unstable. The broker's
 // refusals of the producer are returned as they are.
 func (c *Coordinator) CommitInTransaction(ctx context.Context, groupID string, producer broker.TxnProducer, req CommitRequest) []error {
+	if err := producer.Authorize(ctx); err != nil {
+		return slices.Repeat([]error{err}, len(req.Offsets))
+	}
 	return c.commitValid(ctx, groupID, req, func(ctx context.Context, s *shard, g *group, records []record.Record) error {
 		if err := s.admitCommit(g, &req, records, true); err != nil {
 			return err

@@ -87,7 +87,7 @@ func mayAnswerAtLength(req kmsg.Request) bool {
 	case *kmsg.DescribeConfigsRequest, *kmsg.DescribeGroupsRequest, *kmsg.ConsumerGroupDescribeRequest,
 		*kmsg.DescribeProducersRequest, *kmsg.DescribeTransactionsRequest, *kmsg.ListTransactionsRequest:
 		return true
-	case *kmsg.ListConfigResourcesRequest:
+	case *kmsg.ListConfigResourcesRequest, *kmsg.DescribeUserSCRAMCredentialsRequest:
 		return true
 	case *kmsg.DescribeLogDirsRequest:
 		return req.Topics == nil

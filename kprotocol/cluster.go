@@ -5,6 +5,8 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"github.com/picokafka/picokafka/broker/access"
 )
 
 const (
@@ -12,8 +14,11 @@ const (
 	controllerEndpoint = 2
 )
 
-// describeCluster (key 60).
-func (h *handler) describeCluster(_ context.Context, req *kmsg.DescribeClusterRequest) kmsg.Response {
+// checkClusterRead guards the answers that this package gives by itself, and that no ordinary client needs.
+func checkClusterRead(ctx context.Context) error { return access.From(ctx).Check(access.ClusterRead) }
+
+// describeCluster (key 60) tells no more than Metadata, and so needs no right.
+func (h *handler) describeCluster(ctx context.Context, req *kmsg.DescribeClusterRequest) kmsg.Response {
 	resp := req.ResponseKind().(*kmsg.DescribeClusterResponse)
 	if req.Version >= 1 && req.EndpointType != brokerEndpoint {
 		err := refuse(kerr.UnsupportedEndpointType, "unknown endpoint type %d", req.EndpointType)
@@ -29,12 +34,14 @@ func (h *handler) describeCluster(_ context.Context, req *kmsg.DescribeClusterRe
 		resp.Brokers = append(resp.Brokers, kmsg.DescribeClusterResponseBroker{NodeID: node.ID, Host: node.Host, Port: node.Port})
 	}
 	if req.IncludeClusterAuthorizedOperations {
-		resp.ClusterAuthorizedOperations = clusterOperations
+		resp.ClusterAuthorizedOperations = clusterOperations(access.From(ctx))
 	}
 	return resp
 }
 
 // listPartitionReassignments (key 46) has none to list, as replicas never move.
-func (h *handler) listPartitionReassignments(_ context.Context, req *kmsg.ListPartitionReassignmentsRequest) kmsg.Response {
-	return req.ResponseKind()
+func (h *handler) listPartitionReassignments(ctx context.Context, req *kmsg.ListPartitionReassignmentsRequest) kmsg.Response {
+	resp := req.ResponseKind().(*kmsg.ListPartitionReassignmentsResponse)
+	resp.ErrorCode, resp.ErrorMessage = h.outcome(checkClusterRead(ctx))
+	return resp
 }

@@ -20,6 +20,9 @@ var listableResources = []kmsg.ConfigResourceType{
 // of which there are none.
 func (h *handler) listConfigResources(ctx context.Context, req *kmsg.ListConfigResourcesRequest) kmsg.Response {
 	resp := req.ResponseKind().(*kmsg.ListConfigResourcesResponse)
+	if resp.ErrorCode = h.code(checkClusterRead(ctx)); resp.ErrorCode != 0 {
+		return resp
+	}
 	for _, kind := range req.ResourceTypes {
 		if !slices.Contains(listableResources, kmsg.ConfigResourceType(kind)) {
 			resp.ErrorCode = kerr.UnsupportedVersion.Code
@@ -39,7 +42,7 @@ func (h *handler) listConfigResources(ctx context.Context, req *kmsg.ListConfigR
 	}
 	if wants(kmsg.ConfigResourceTypeTopic) {
 		h.refresh(ctx)
-		topics, _ := h.allTopics()
+		topics, _ := h.allTopics(ctx)
 		for _, topic := range topics {
 			add(kmsg.ConfigResourceTypeTopic, topic.Name)
 		}

@@ -76,6 +76,11 @@ func (h *handler) resourceConfigs(ctx context.Context, asked kmsg.DescribeConfig
 		return topicConfigs(topic.Config), nil
 	case asked.ResourceType != kmsg.ConfigResourceTypeBroker:
 		return nil, refuse(kerr.InvalidRequest, "only topics and brokers have configs, not resource type %d", asked.ResourceType)
+	}
+	if err := checkClusterRead(ctx); err != nil {
+		return nil, err
+	}
+	switch name := asked.ResourceName; {
 	case name == "":
 		return nil, nil // The cluster-wide dynamic defaults, of which there are none.
 	case name != strconv.Itoa(int(h.broker.NodeID())):

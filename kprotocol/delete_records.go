@@ -6,6 +6,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"github.com/picokafka/picokafka/broker/access"
 	"github.com/picokafka/picokafka/storage"
 )
 
@@ -42,7 +43,7 @@ func (h *handler) deleteRecords(ctx context.Context, req *kmsg.DeleteRecordsRequ
 
 func (h *handler) trim(ctx context.Context, p namedPartition, offset int64) kmsg.DeleteRecordsResponseTopicPartition {
 	var bounds storage.Bounds
-	partition, err := h.ownPartition(ctx, h.topicByName(ctx, p.topic).writable(), p.index, noEpoch)
+	partition, err := h.ownPartition(ctx, h.topicByName(ctx, p.topic).needing(ctx, access.Trim).writable(), p.index, noEpoch)
 	if err == nil {
 		bounds, err = partition.Trim(ctx, offset)
 	}

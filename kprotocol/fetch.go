@@ -11,6 +11,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/picokafka/picokafka/broker"
+	"github.com/picokafka/picokafka/broker/access"
 	"github.com/picokafka/picokafka/storage"
 )
 
@@ -67,13 +68,17 @@ func serveFetch(ctx context.Context, c *conn, req *request) error {
 	f := fetches.Get().(*fetch)
 	defer f.recycle()
 	f.req = req.body.(*kmsg.FetchRequest)
-	switch session, err := c.server.sessions.begin(f.req); {
+	switch session, err := c.server.sessions.begin(f.req, ownerOf(c.principal)); {
 	case err != nil:
 		f.errorCode = c.handler.code(err)
 	case session != nil:
 		f.collectInSession(ctx, c, session)
 	default:
 		f.collect(ctx, c)
+	}
+	// What woke the wait may have been written after the token was revoked.
+	if err := c.checkLogin(); err != nil {
+		return err
 	}
 	for i := range f.partitions {
 		p := &f.partitions[i]
@@ -121,7 +126,7 @@ func (f *fetch) resolve(c *conn) {
 	for i := range f.partitions {
 		p := &f.partitions[i]
 		if i == 0 || p.topic != f.partitions[i-1].topic {
-			topic = h.topicByRef(ctx, p.topic)
+			topic = h.topicByRef(ctx, p.topic).needing(ctx, access.Read)
 		}
 		var err error
 		p.Partition, err = h.ownPartition(ctx, topic, p.index, p.epoch)

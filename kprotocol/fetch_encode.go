@@ -119,7 +119,8 @@ func (e *fetchEncoder) partition(f *fetch, p *fetchPartition) {
 // aborted writes the list of aborted transactions, which is null where Kafka's is.
 func (e *fetchEncoder) aborted(f *fetch, p *fetchPartition) {
 	switch {
-	case p.errorCode == kerr.UnknownTopicOrPartition.Code, p.errorCode == kerr.UnknownTopicID.Code:
+	case p.errorCode == kerr.UnknownTopicOrPartition.Code, p.errorCode == kerr.UnknownTopicID.Code,
+		p.errorCode == kerr.TopicAuthorizationFailed.Code:
 		e.length(0)
 	case p.errorCode != 0, f.req.IsolationLevel != readCommitted:
 		e.length(null)

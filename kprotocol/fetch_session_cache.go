@@ -13,6 +13,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/picokafka/picokafka/broker"
+	"github.com/picokafka/picokafka/broker/access"
 )
 
 const (
@@ -36,9 +37,23 @@ type sessionCache struct {
 	unused []*fetchSession // Dropped, and to be closed once mu is released.
 }
 
+// sessionOwner is the token that made a session, which no other can use or close.
+type sessionOwner struct {
+	id       string
+	verifier access.Verifier
+}
+
+func ownerOf(p *access.Principal) sessionOwner {
+	if p == nil {
+		return sessionOwner{}
+	}
+	return sessionOwner{p.Token.ID, p.Token.Verifier}
+}
+
 // cacheEntry is the part of a session that the cache's lock guards.
 type cacheEntry struct {
 	id         int32
+	owner      sessionOwner
 	byTopicID  bool
 	epoch      int32 // Of the next request.
 	made, used time.Time
@@ -55,13 +70,13 @@ func newSessionCache(b *broker.Broker) *sessionCache {
 
 // begin returns the request's session, brought up to date, which the caller must
 // end. It returns nil for a request that is to be served whole and forgotten.
-func (c *sessionCache) begin(req *kmsg.FetchRequest) (s *fetchSession, err error) {
+func (c *sessionCache) begin(req *kmsg.FetchRequest, owner sessionOwner) (s *fetchSession, err error) {
 	switch {
 	case req.Version < firstFetchWithSessions, req.SessionEpoch == closeSession && req.SessionID == 0:
 	case req.SessionEpoch == closeSession, req.SessionEpoch == openSession:
-		s = c.replace(req)
+		s = c.replace(req, owner)
 	default:
-		s, err = c.resume(req)
+		s, err = c.resume(req, owner)
 	}
 	if s == nil {
 		return nil, err
@@ -82,14 +97,14 @@ func (c *sessionCache) begin(req *kmsg.FetchRequest) (s *fetchSession, err error
 
 // replace drops the session that a whole request names, and opens another if the
 // request wants one and there is room.
-func (c *sessionCache) replace(req *kmsg.FetchRequest) *fetchSession {
+func (c *sessionCache) replace(req *kmsg.FetchRequest, owner sessionOwner) *fetchSession {
 	bytes := sessionBytes
 	for position := range askedPositions(req) {
 		bytes += position.sessionBytes()
 	}
 	c.mu.Lock()
 	defer c.unlock()
-	if old := c.byID[req.SessionID]; old != nil {
+	if old := c.byID[req.SessionID]; old != nil && old.owner == owner {
 		c.drop(old)
 	}
 	if req.SessionEpoch == closeSession {
@@ -104,7 +119,7 @@ func (c *sessionCache) replace(req *kmsg.FetchRequest) *fetchSession {
 	}
 	s := &fetchSession{
 		cacheEntry: cacheEntry{
-			id: c.newID(), byTopicID: req.Version >= firstFetchWithTopicIDs, epoch: 1,
+			id: c.newID(), owner: owner, byTopicID: req.Version >= firstFetchWithTopicIDs, epoch: 1,
 			made: now, used: now, dropped: make(chan struct{}), busy: true, charged: bytes,
 		},
 		partitions: map[partitionRef]*sessionPartition{},
@@ -132,12 +147,12 @@ func (c *sessionCache) oldest() *fetchSession {
 	return nil
 }
 
-func (c *sessionCache) resume(req *kmsg.FetchRequest) (*fetchSession, error) {
+func (c *sessionCache) resume(req *kmsg.FetchRequest, owner sessionOwner) (*fetchSession, error) {
 	c.mu.Lock()
 	defer c.unlock()
 	s := c.byID[req.SessionID]
 	switch {
-	case s == nil:
+	case s == nil || s.owner != owner:
 		return nil, kerr.FetchSessionIDNotFound
 	case s.epoch != req.SessionEpoch || s.busy:
 		return nil, kerr.InvalidFetchSessionEpoch

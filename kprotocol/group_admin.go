@@ -7,11 +7,9 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"github.com/picokafka/picokafka/broker/access"
 	"github.com/picokafka/picokafka/groups"
 )
-
-var groupOperations = operations(kmsg.ACLOperationRead, kmsg.ACLOperationDelete, kmsg.ACLOperationDescribe,
-	kmsg.ACLOperationDescribeConfigs, kmsg.ACLOperationAlterConfigs)
 
 // DescribeGroups (key 15). v3 adds authorized operations, v4 instance ids, v6
 // an error for what is not a classic group.
@@ -27,7 +25,7 @@ func (h *handler) describeGroups(ctx context.Context, req *kmsg.DescribeGroupsRe
 			group.ErrorCode, group.ErrorMessage = kerr.GroupIDNotFound.Code, new("no classic group has this id")
 		}
 		if req.IncludeAuthorizedOperations && group.ErrorCode == 0 {
-			group.AuthorizedOperations = groupOperations
+			group.AuthorizedOperations = groupOperations(access.From(ctx), id)
 		}
 		resp.Groups = append(resp.Groups, group)
 	}

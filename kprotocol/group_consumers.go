@@ -7,6 +7,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"github.com/picokafka/picokafka/broker/access"
 	"github.com/picokafka/picokafka/groups"
 )
 
@@ -99,7 +100,7 @@ func (h *handler) consumerGroupDescribe(ctx context.Context, req *kmsg.ConsumerG
 		}
 		group := h.describeConsumers(ctx, id)
 		if req.IncludeAuthorizedOperations && group.ErrorCode == 0 {
-			group.AuthorizedOperations = groupOperations
+			group.AuthorizedOperations = groupOperations(access.From(ctx), id)
 		}
 		resp.Groups = append(resp.Groups, group)
 	}

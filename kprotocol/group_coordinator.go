@@ -16,28 +16,28 @@ const (
 )
 
 // FindCoordinator (key 10). v1 adds the key's type, v4 takes a list of keys.
-func (h *handler) findCoordinator(_ context.Context, req *kmsg.FindCoordinatorRequest) kmsg.Response {
+func (h *handler) findCoordinator(ctx context.Context, req *kmsg.FindCoordinatorRequest) kmsg.Response {
 	resp := req.ResponseKind().(*kmsg.FindCoordinatorResponse)
 	if req.Version < 4 {
-		c := h.coordinator(req.CoordinatorType, req.CoordinatorKey)
+		c := h.coordinator(ctx, req.CoordinatorType, req.CoordinatorKey)
 		resp.NodeID, resp.Host, resp.Port = c.NodeID, c.Host, c.Port
 		resp.ErrorCode, resp.ErrorMessage = c.ErrorCode, c.ErrorMessage
 		return resp
 	}
 	for _, key := range req.CoordinatorKeys {
-		resp.Coordinators = append(resp.Coordinators, h.coordinator(req.CoordinatorType, key))
+		resp.Coordinators = append(resp.Coordinators, h.coordinator(ctx, req.CoordinatorType, key))
 	}
 	return resp
 }
 
-func (h *handler) coordinator(keyType int8, key string) kmsg.FindCoordinatorResponseCoordinator {
+func (h *handler) coordinator(ctx context.Context, keyType int8, key string) kmsg.FindCoordinatorResponseCoordinator {
 	var node broker.Node
 	var err error
 	switch keyType {
 	case groupKey:
-		node, err = h.groups.Find(key)
+		node, err = h.groups.Find(ctx, key)
 	case transactionKey:
-		node, err = h.broker.TransactionCoordinator(key)
+		node, err = h.broker.TransactionCoordinator(ctx, key)
 	default:
 		err = refuse(kerr.InvalidRequest, "key type %d is not supported", keyType)
 	}

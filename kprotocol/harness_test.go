@@ -3,6 +3,7 @@ package kprotocol
 import (
 	"bytes"
 	"context"
+	"crypto/tls"
 	"encoding/binary"
 	"errors"
 	"io"
@@ -33,6 +34,7 @@ type testServer struct {
 	addr  string
 	pipes *pipeListener
 	logs  lockedBuffer
+	tls   *tls.Config // For clients, if the server has TLS.
 }
 
 type setup struct {
@@ -41,6 +43,7 @@ type setup struct {
 	groups groups.Config
 	config Config
 	pipes  bool
+	tls    bool
 	adjust []func(*Server)
 }
 
@@ -79,6 +82,9 @@ func startServer(t testing.TB, options ...option) *testServer {
 		must(t, err)
 		s.addr = listener.Addr().String()
 		chosen.broker = append(chosen.broker, brokertest.WithConfig(func(c *broker.Config) { c.Node.KafkaAddress = s.addr }))
+	}
+	if chosen.tls {
+		listener, s.tls = secured(t, listener)
 	}
 	b := chosen.node
 	if b == nil {
@@ -157,11 +163,16 @@ func (s *testServer) dial(t testing.TB) *client {
 		c.conn, err = net.Dial("tcp", s.addr)
 		must(t, err)
 	}
+	if s.tls != nil {
+		secure := tls.Client(c.conn, s.tls)
+		must(t, secure.Handshake())
+		c.conn = secure
+	}
 	t.Cleanup(c.close)
 	return c
 }
 
-func (c *client) close() { _ = c.conn.Close() }
+func (c *client) close() { _ = beneathTLS(c.conn).Close() }
 
 func encodeRequest(req kmsg.Request, correlationID int32) []byte {
 	return kmsg.NewRequestFormatter(kmsg.FormatterClientID("test")).AppendRequest(nil, req, correlationID)

@@ -2,11 +2,13 @@ package kprotocol
 
 import (
 	"context"
+	"errors"
 
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/picokafka/picokafka/broker"
+	"github.com/picokafka/picokafka/broker/access"
 )
 
 // logDir stands for the object store, whose capacity is not known.
@@ -16,10 +18,13 @@ const logDir = "/picokafka"
 // Kafka, it leaves out those that are elsewhere or nowhere.
 func (h *handler) describeLogDirs(ctx context.Context, req *kmsg.DescribeLogDirsRequest) kmsg.Response {
 	resp := req.ResponseKind().(*kmsg.DescribeLogDirsResponse)
+	if resp.ErrorCode = h.code(checkClusterRead(ctx)); resp.ErrorCode != 0 {
+		return resp
+	}
 	dir := kmsg.NewDescribeLogDirsResponseDir()
 	dir.Dir, dir.TotalBytes, dir.UsableBytes = logDir, -1, -1
 	if req.Topics == nil {
-		topics, _ := h.allTopics()
+		topics, _ := h.allTopics(ctx)
 		for _, topic := range topics {
 			for index := range topic.Partitions() {
 				h.addSize(&dir, topic, index)
@@ -29,7 +34,7 @@ func (h *handler) describeLogDirs(ctx context.Context, req *kmsg.DescribeLogDirs
 	seen := map[namedPartition]bool{}
 	for _, from := range req.Topics {
 		topic, err := h.broker.ReadableTopic(ctx, from.Topic)
-		if isGone(err) {
+		if isGone(err) || errors.Is(err, access.ErrDenied) {
 			continue
 		}
 		if dir.ErrorCode = h.codeOr(kerr.KafkaStorageError, err); err != nil {

@@ -6,6 +6,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 
 	"github.com/picokafka/picokafka/broker"
+	"github.com/picokafka/picokafka/broker/access"
 )
 
 // topicRef names a topic in a request, by one of its fields.
@@ -58,6 +59,14 @@ func (h *handler) topicByRef(ctx context.Context, ref topicRef) namedTopic {
 	}
 	topic, err := h.topicByID(ctx, ref.id)
 	return namedTopic{topic, err}
+}
+
+// needing makes the broker's check early, before anything about a partition is told or loaded.
+func (t namedTopic) needing(ctx context.Context, op access.Ops) namedTopic {
+	if t.err == nil {
+		t.err = broker.Authorize(ctx, op, t.topic)
+	}
+	return t
 }
 
 // writable refuses the internal topic.

@@ -10,6 +10,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/picokafka/picokafka/broker"
+	"github.com/picokafka/picokafka/broker/access"
 )
 
 const (
@@ -23,13 +24,15 @@ type metadataAnswer struct {
 	topics []*broker.Topic
 	failed []failedTopic
 	bytes  int // The most that both take on the wire.
+	caller *access.Principal
 }
 
 // failedTopic is a topic that was asked for and is not described.
 type failedTopic struct {
 	topicRef
-	errorCode int16
-	before    int // Its place among the topics, in request order.
+	errorCode  int16
+	operations int32
+	before     int // Its place among the topics, in request order.
 }
 
 // serveMetadata (key 3) knows the size of its response before it builds it, and
@@ -41,6 +44,7 @@ func serveMetadata(ctx context.Context, c *conn, req *request) error {
 		return fmt.Errorf("waiting for memory to build a Metadata response: %w", err)
 	}
 	defer reserved.release()
+	answer.caller = access.From(ctx)
 	frame := encodeMetadata(req.correlationID, body, newRoster(h.broker), answer)
 	return c.socket.write(&net.Buffers{frame})
 }
@@ -53,7 +57,7 @@ func (c *conn) prepareMetadata(ctx context.Context, req *kmsg.MetadataRequest) (
 			return answer, reserved, err
 		}
 		defer turn.release()
-		answer.topics, answer.bytes = c.handler.allTopics()
+		answer.topics, answer.bytes = c.handler.allTopics(ctx)
 	} else {
 		answer = c.handler.askedTopics(ctx, req)
 	}
@@ -70,9 +74,9 @@ func (c *conn) prepareMetadata(ctx context.Context, req *kmsg.MetadataRequest) (
 // If the database is slow or down, the answer is given from what is known.
 func (h *handler) refresh(ctx context.Context) { h.broker.CatchUpOnOwners(ctx) }
 
-// allTopics is the full listing, as far as a Metadata response can hold it.
-func (h *handler) allTopics() (topics []*broker.Topic, bytes int) {
-	topics = h.broker.ReadableTopics()
+// allTopics is all that the caller sees, as far as a Metadata response can hold it.
+func (h *handler) allTopics(ctx context.Context) (topics []*broker.Topic, bytes int) {
+	topics = slices.DeleteFunc(h.broker.ReadableTopics(), func(t *broker.Topic) bool { return !broker.Sees(ctx, t) })
 	for i, topic := range topics {
 		size := describedBytes(topic)
 		if bytes+size > h.maxMetadataBytes {
@@ -108,7 +112,7 @@ func (h *handler) askedTopics(ctx context.Context, req *kmsg.MetadataRequest) (a
 			err = kerr.InvalidRequest
 		}
 		if err != nil {
-			answer.failed = append(answer.failed, failedTopic{asked.key, h.metadataCode(err), len(answer.topics)})
+			answer.failed = append(answer.failed, failedTopic{asked.key, h.metadataCode(err), foundOperations(ctx, asked.key.name, topic, err), len(answer.topics)})
 			answer.bytes += topicFramingBytes + len(asked.key.name)
 			continue
 		}

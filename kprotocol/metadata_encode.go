@@ -7,6 +7,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/picokafka/picokafka/broker"
+	"github.com/picokafka/picokafka/broker/access"
 )
 
 // The most that each takes on the wire at any version, but for its strings.
@@ -28,6 +29,7 @@ type metadataEncoder struct {
 	encoder
 	req    *kmsg.MetadataRequest
 	roster roster
+	caller *access.Principal
 }
 
 // encodeMetadata returns a whole frame, for which it allocates once.
@@ -37,7 +39,7 @@ func encodeMetadata(correlationID int32, req *kmsg.MetadataRequest, roster roste
 	for _, node := range roster.nodes {
 		size += nodeFramingBytes + len(node.Host)
 	}
-	e := metadataEncoder{encoder{framing: make([]byte, 0, size)}, req, roster}
+	e := metadataEncoder{encoder{framing: make([]byte, 0, size)}, req, roster, answer.caller}
 	e.begin(correlationID, req)
 	if e.version >= 3 {
 		e.int32(0) // Throttle time.
@@ -51,7 +53,7 @@ func encodeMetadata(correlationID int32, req *kmsg.MetadataRequest, roster roste
 	}
 	e.topics(answer)
 	if 8 <= e.version && e.version <= 10 {
-		e.operations(req.IncludeClusterAuthorizedOperations, clusterOperations)
+		e.operations(req.IncludeClusterAuthorizedOperations, func() int32 { return clusterOperations(e.caller) })
 	}
 	if e.version >= 13 {
 		e.int16(0) // Error code.
@@ -70,7 +72,7 @@ func (e *metadataEncoder) topics(answer metadataAnswer) {
 		}
 		e.beginTopic(failed.errorCode, failed.topicRef, false)
 		e.length(0)
-		e.endTopic()
+		e.endTopic(func() int32 { return failed.operations })
 	}
 	for _, topic := range answer.topics[next:] {
 		e.topic(topic)
@@ -83,7 +85,7 @@ func (e *metadataEncoder) topic(topic *broker.Topic) {
 	for index := range topic.Partitions() {
 		e.partition(index, e.roster.place(topic, index))
 	}
-	e.endTopic()
+	e.endTopic(func() int32 { return topicOperations(e.caller, topic.Path) })
 }
 
 func (e *metadataEncoder) beginTopic(errorCode int16, ref topicRef, internal bool) {
@@ -101,9 +103,9 @@ func (e *metadataEncoder) beginTopic(errorCode int16, ref topicRef, internal boo
 	}
 }
 
-func (e *metadataEncoder) endTopic() {
+func (e *metadataEncoder) endTopic(allowed func() int32) {
 	if e.version >= 8 {
-		e.operations(e.req.IncludeTopicAuthorizedOperations, topicOperations)
+		e.operations(e.req.IncludeTopicAuthorizedOperations, allowed)
 	}
 	e.tags()
 }
@@ -124,9 +126,10 @@ func (e *metadataEncoder) partition(index int32, p placement) {
 	e.tags()
 }
 
-func (e *metadataEncoder) operations(asked bool, allowed int32) {
-	if !asked {
-		allowed = operationsNotAsked
+func (e *metadataEncoder) operations(asked bool, allowed func() int32) {
+	if asked {
+		e.int32(allowed())
+	} else {
+		e.int32(operationsNotAsked)
 	}
-	e.int32(allowed)
 }

@@ -22,7 +22,7 @@ func TestMetadataEncodingMatchesKmsgAndItsEstimate(t *testing.T) {
 		topic := s.createTopic(t, strings.Repeat("t", 200), 130)
 		answer := metadataAnswer{
 			topics: []*broker.Topic{topic},
-			failed: []failedTopic{{topicRef{name: "a", named: true}, 3, 0}, {topicRef{id: [16]byte{1}}, 100, 1}},
+			failed: []failedTopic{{topicRef{name: "a", named: true}, 3, topicOperations(nil, ""), 0}, {topicRef{id: [16]byte{1}}, 100, topicOperations(nil, ""), 1}},
 			bytes:  describedBytes(topic) + 2*topicFramingBytes + 1,
 		}
 		synctest.Wait() // Allocations are counted over the whole process.

@@ -12,6 +12,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/picokafka/picokafka/broker"
+	"github.com/picokafka/picokafka/broker/access"
 	"github.com/picokafka/picokafka/storage"
 	"github.com/picokafka/picokafka/storage/batch"
 )
@@ -109,7 +110,12 @@ func produceRef(version int16, topic *kmsg.ProduceRequestTopic) topicRef {
 }
 
 func (p *pendingProduce) findTopic(h *handler, req *kmsg.ProduceRequest, ref topicRef) namedTopic {
-	topic := h.topicByRef(p.deadline, ref).writable()
+	if p.transactional {
+		if err := p.producer.Authorize(p.deadline); err != nil {
+			return namedTopic{err: err}
+		}
+	}
+	topic := h.topicByRef(p.deadline, ref).needing(p.deadline, access.Append).writable()
 	if topic.err == nil && (req.Acks < -1 || req.Acks > 1) {
 		topic.err = kerr.InvalidRequiredAcks
 	}

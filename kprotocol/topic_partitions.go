@@ -2,12 +2,14 @@ package kprotocol
 
 import (
 	"context"
+	"errors"
 	"slices"
 
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/picokafka/picokafka/broker"
+	"github.com/picokafka/picokafka/broker/access"
 )
 
 type pageCursor = kmsg.DescribeTopicPartitionsResponseNextCursor
@@ -16,7 +18,7 @@ type pageCursor = kmsg.DescribeTopicPartitionsResponseNextCursor
 func (h *handler) describeTopicPartitions(ctx context.Context, req *kmsg.DescribeTopicPartitionsRequest) kmsg.Response {
 	resp := req.ResponseKind().(*kmsg.DescribeTopicPartitionsResponse)
 	h.refresh(ctx)
-	names := h.pagedNames(req)
+	names := h.pagedNames(ctx, req)
 	var from pageCursor
 	if req.Cursor != nil {
 		from = pageCursor(*req.Cursor)
@@ -40,10 +42,10 @@ func (h *handler) describeTopicPartitions(ctx context.Context, req *kmsg.Describ
 			break
 		}
 		topic, err := h.broker.ReadableTopic(ctx, name)
-		if isGone(err) && len(req.Topics) == 0 {
-			continue // It was deleted since it was listed.
+		if (isGone(err) || errors.Is(err, access.ErrDenied)) && len(req.Topics) == 0 {
+			continue // It has lost its name since it was listed.
 		}
-		described := kmsg.DescribeTopicPartitionsResponseTopic{Topic: &name, AuthorizedOperations: topicOperations}
+		described := kmsg.DescribeTopicPartitionsResponseTopic{Topic: &name, AuthorizedOperations: foundOperations(ctx, name, topic, err)}
 		if described.ErrorCode = h.metadataCode(blameName(name, err)); err == nil {
 			described.TopicID, described.IsInternal = topic.ID, topic.IsInternal()
 			described.Partitions, resp.NextCursor = roster.page(topic, from.Partition, room)
@@ -57,12 +59,12 @@ func (h *handler) describeTopicPartitions(ctx context.Context, req *kmsg.Describ
 }
 
 // pagedNames returns, sorted, the names that a request gives, or all for none.
-func (h *handler) pagedNames(req *kmsg.DescribeTopicPartitionsRequest) (names []string) {
+func (h *handler) pagedNames(ctx context.Context, req *kmsg.DescribeTopicPartitionsRequest) (names []string) {
 	for _, asked := range req.Topics {
 		names = append(names, asked.Topic)
 	}
 	if len(req.Topics) == 0 {
-		topics, _ := h.allTopics()
+		topics, _ := h.allTopics(ctx)
 		for _, topic := range topics {
 			names = append(names, topic.Name)
 		}

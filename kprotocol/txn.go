@@ -8,6 +8,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/picokafka/picokafka/broker"
+	"github.com/picokafka/picokafka/broker/access"
 	"github.com/picokafka/picokafka/broker/state"
 	"github.com/picokafka/picokafka/groups"
 	"github.com/picokafka/picokafka/storage"
@@ -84,21 +85,26 @@ func (h *handler) initProducer(ctx context.Context, req *kmsg.InitProducerIDRequ
 		return held, kerr.InvalidRequest
 	}
 	if req.TransactionalID == nil {
-		id, err := h.broker.NewProducerID()
+		id, err := h.broker.InitIdempotent(ctx)
 		return state.Producer{ID: id}, err
 	}
 	from := broker.TxnProducer{TransactionalID: *req.TransactionalID, ID: held.ID, Epoch: held.Epoch}
 	return h.broker.InitTxn(ctx, from, milliseconds(req.TransactionTimeoutMillis))
 }
 
-// AddPartitionsToTxn (key 24). If any partition is unknown, none is added.
+// AddPartitionsToTxn (key 24). If any partition is unknown or refused, none is added.
 func (h *handler) addPartitionsToTxn(ctx context.Context, req *kmsg.AddPartitionsToTxnRequest) kmsg.Response {
 	resp := req.ResponseKind().(*kmsg.AddPartitionsToTxnResponse)
 	knowsFenced := req.Version >= firstTxnWithFenced
+	producer := broker.TxnProducer{TransactionalID: req.TransactionalID, ID: req.ProducerID, Epoch: req.ProducerEpoch}
+	denied := producer.Authorize(ctx)
 	var partitions []broker.Partition
 	var failure error
 	for _, from := range req.Topics {
-		topic, to := h.topicByName(ctx, from.Topic), kmsg.NewAddPartitionsToTxnResponseTopic()
+		topic, to := namedTopic{err: denied}, kmsg.NewAddPartitionsToTxnResponseTopic()
+		if denied == nil {
+			topic = h.topicByName(ctx, from.Topic).needing(ctx, access.Append)
+		}
 		to.Topic = from.Topic
 		for _, index := range from.Partitions {
 			partition, err := h.anyPartition(ctx, topic, index)
@@ -112,7 +118,6 @@ func (h *handler) addPartitionsToTxn(ctx context.Context, req *kmsg.AddPartition
 		resp.Topics = append(resp.Topics, to)
 	}
 	if failure == nil {
-		producer := broker.TxnProducer{TransactionalID: req.TransactionalID, ID: req.ProducerID, Epoch: req.ProducerEpoch}
 		failure = h.broker.AddToTxn(ctx, producer, partitions...)
 	}
 	code := h.txnCode(failure, knowsFenced)
@@ -141,7 +146,7 @@ func (h *handler) anyPartition(ctx context.Context, t namedTopic, index int32) (
 func (h *handler) addOffsetsToTxn(ctx context.Context, req *kmsg.AddOffsetsToTxnRequest) kmsg.Response {
 	resp := req.ResponseKind().(*kmsg.AddOffsetsToTxnResponse)
 	producer := broker.TxnProducer{TransactionalID: req.TransactionalID, ID: req.ProducerID, Epoch: req.ProducerEpoch}
-	err := h.broker.AddToTxn(ctx, producer, h.broker.GroupPartition(groups.PartitionOf(req.Group)))
+	err := h.broker.AddGroupToTxn(ctx, producer, req.Group, groups.PartitionOf(req.Group))
 	resp.ErrorCode = h.txnCode(err, req.Version >= firstTxnWithFenced)
 	return resp
 }

@@ -8,6 +8,8 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"github.com/picokafka/picokafka/broker"
+	"github.com/picokafka/picokafka/broker/access"
 	"github.com/picokafka/picokafka/broker/state"
 	"github.com/picokafka/picokafka/storage"
 )
@@ -117,7 +119,7 @@ func (h *handler) describeProducers(ctx context.Context, req *kmsg.DescribeProdu
 	resp := req.ResponseKind().(*kmsg.DescribeProducersResponse)
 	described := 0
 	for _, from := range req.Topics {
-		topic, to := h.topicByName(ctx, from.Topic), kmsg.NewDescribeProducersResponseTopic()
+		topic, to := h.topicByName(ctx, from.Topic).needing(ctx, access.Read), kmsg.NewDescribeProducersResponseTopic()
 		to.Topic, topic.err = from.Topic, blameName(from.Topic, topic.err)
 		for _, index := range from.Partitions {
 			var producers []storage.Producer
@@ -167,7 +169,10 @@ func (h *handler) writeTxnMarkers(ctx context.Context, req *kmsg.WriteTxnMarkers
 }
 
 func (h *handler) abortInTopic(ctx context.Context, marker *kmsg.WriteTxnMarkersRequestMarker, from kmsg.WriteTxnMarkersRequestMarkerTopic) kmsg.WriteTxnMarkersResponseMarkerTopic {
-	topic, to := h.topicByName(ctx, from.Topic), kmsg.NewWriteTxnMarkersResponseMarkerTopic()
+	topic, to := namedTopic{err: broker.AuthorizeAbort(ctx)}, kmsg.NewWriteTxnMarkersResponseMarkerTopic()
+	if topic.err == nil {
+		topic = h.topicByName(ctx, from.Topic)
+	}
 	to.Topic = from.Topic
 	for _, index := range from.Partitions {
 		partition, err := h.ownPartition(ctx, topic, index, noEpoch)

@@ -37,6 +37,7 @@ func (g *Group) Join(call Call, req classic.JoinRequest) (classic.JoinResult, er
 	if err != nil {
 		return classic.JoinResult{}, fmt.Errorf("%w: its subscription: %w", classic.ErrInconsistentProtocol, err)
 	}
+	next.Sight = call.Sight
 	if m, err = g.enrol(call, m, next, nil); err != nil {
 		return classic.JoinResult{}, err
 	}
@@ -69,7 +70,7 @@ func (g *Group) Sync(call Call, req classic.SyncRequest) (classic.SyncResult, er
 	}
 	g.touch(call.Now, m)
 	m.owesBy = time.Time{}
-	return classic.SyncResult{ProtocolType: classic.ConsumerType, Protocol: m.Protocols[0].Name, Assignment: m.assignment(call.Topics)}, nil
+	return classic.SyncResult{ProtocolType: classic.ConsumerType, Protocol: m.Protocols[0].Name, Assignment: m.assignment(call)}, nil
 }
 
 // Heartbeat keeps a classic member's session alive, and tells it to join again
@@ -108,7 +109,7 @@ func (g *Group) currentClassic(caller classic.Caller) (*member, error) {
 }
 
 // assignment is in the version of the member's own subscription.
-func (m *member) assignment(topics Topics) []byte {
+func (m *member) assignment(call Call) []byte {
 	r := reader{rest: m.Protocols[0].Metadata}
-	return writeAssignment(r.version(), byTopic(topics, partitionsOf(m.Assigned)))
+	return writeAssignment(r.version(), byTopic(call.Topics, call.visible(m.Assigned)))
 }

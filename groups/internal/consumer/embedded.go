@@ -4,6 +4,7 @@ import (
 	"encoding/binary"
 	"errors"
 	"math"
+	"slices"
 )
 
 // The subscriptions and assignments that classic consumers embed in their
@@ -67,6 +68,35 @@ func writeAssignment(version int16, shares []TopicShare) []byte {
 		}
 	}
 	return wire.AppendUint32(data, math.MaxUint32) // No user data.
+}
+
+// FilterSubscription returns a subscription with nothing but the topics to keep, and
+// reports whether those are all that data names. What cannot be read becomes nil.
+func FilterSubscription(data []byte, keep func(topic string) bool) (filtered []byte, all bool) {
+	s, err := readSubscription(data)
+	if err != nil {
+		return nil, len(data) == 0
+	}
+	named := len(s.topics)
+	topics := slices.DeleteFunc(s.topics, func(topic string) bool { return !keep(topic) })
+	wire := binary.BigEndian
+	filtered = wire.AppendUint32(wire.AppendUint16(nil, 0), uint32(len(topics)))
+	for _, topic := range topics {
+		filtered = append(wire.AppendUint16(filtered, uint16(len(topic))), topic...)
+	}
+	all = len(topics) == named && !slices.ContainsFunc(s.owned, func(share TopicShare) bool { return !keep(share.Topic) })
+	return wire.AppendUint32(filtered, math.MaxUint32), all // No user data.
+}
+
+// FilterAssignment is FilterSubscription for an assignment.
+func FilterAssignment(data []byte, keep func(topic string) bool) (filtered []byte, all bool) {
+	shares, _, err := ReadAssignment(data)
+	if err != nil || len(data) == 0 {
+		return nil, len(data) == 0
+	}
+	named := len(shares)
+	shares = slices.DeleteFunc(shares, func(share TopicShare) bool { return !keep(share.Topic) })
+	return writeAssignment(0, shares), len(shares) == named
 }
 
 // reader returns zeros after its first fault. It reads null as empty.

@@ -12,6 +12,7 @@
 // Invariants:
 //   - A partition is assigned to, or being revoked from, at most one member.
 //   - A member moves to a new epoch only when it has released all that it loses.
+//   - A member is given, and told of, only topics in its Sight.
 //   - A refused request changes nothing.
 //   - An instance id names at most one member, and all classic members share at
 //     least one protocol.
@@ -50,6 +51,8 @@ type Config struct {
 type Call struct {
 	Now    time.Time
 	Topics Topics
+	// Sight is that of the member which calls.
+	Sight Sight
 	// Room is how much Bytes may grow.
 	Room int
 	// Overdue, unless nil, says when to leave the trying of regular expressions
@@ -97,11 +100,11 @@ func New(config *Config) *Group {
 }
 
 // Restore returns the group that was stored, with each session starting at now.
-// patterns must hold every expression that the members subscribe to.
-func Restore(config *Config, now time.Time, header Header, members []Member, patterns map[string]*Pattern) *Group {
+// patterns must hold every Selector that the members subscribe to.
+func Restore(config *Config, now time.Time, header Header, members []Member, patterns map[Selector]*Pattern) *Group {
 	g := &Group{config: config, header: header, stored: header, cause: "a change before the group was loaded"}
 	for _, details := range members {
-		m := g.roster.add(details, patterns[details.Pattern])
+		m := g.roster.add(details, patterns[details.Selector()])
 		g.touch(now, m)
 		if len(m.Revoking) > 0 {
 			g.expect(now, m)

@@ -79,10 +79,10 @@ func (w *world) save() (consumer.Changes, bool) {
 
 func (w *world) restart() {
 	w.save()
-	patterns := map[string]*consumer.Pattern{}
+	patterns := map[consumer.Selector]*consumer.Pattern{}
 	for _, m := range w.members {
 		var err error
-		patterns[m.Pattern], err = consumer.Compile(context.Background(), m.Pattern, w.topics)
+		patterns[m.Selector()], err = consumer.Compile(context.Background(), m.Selector(), w.topics)
 		w.want(err, nil)
 	}
 	w.Group = consumer.Restore(w.config, w.now, w.header, slices.Collect(maps.Values(w.members)), patterns)
@@ -101,8 +101,8 @@ func (w *world) wait(d time.Duration) {
 func (w *world) send(req consumer.Request) (consumer.Result, error) {
 	var pattern *consumer.Pattern
 	err := req.Check()
-	if err == nil && req.Pattern != nil && !w.Knows(*req.Pattern) {
-		pattern, err = consumer.Compile(context.Background(), *req.Pattern, w.topics)
+	if needed, lacks := w.Lacks(&req, consumer.FullSight); err == nil && lacks {
+		pattern, err = consumer.Compile(context.Background(), needed, w.topics)
 	}
 	if err != nil {
 		return consumer.Result{}, err

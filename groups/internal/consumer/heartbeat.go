@@ -74,8 +74,8 @@ func (r *Request) full() bool {
 	return r.RebalanceTimeout >= 0 && (r.Topics != nil || r.Pattern != nil) && r.Owned.Known
 }
 
-// ConsumerHeartbeat handles a request that has passed Check. If the request has
-// an expression that the group does not know, pattern must be it.
+// ConsumerHeartbeat handles a request that has passed Check. If Lacks
+// reports a Selector for it, pattern must be made from that.
 func (g *Group) ConsumerHeartbeat(call Call, req Request, pattern *Pattern) (Result, error) {
 	if req.Epoch < JoinEpoch {
 		return Result{MemberID: req.MemberID, Epoch: req.Epoch}, g.depart(&req)
@@ -88,6 +88,7 @@ func (g *Group) ConsumerHeartbeat(call Call, req Request, pattern *Pattern) (Res
 		return Result{}, err
 	}
 	next := req.applyTo(successor(m, req.MemberID))
+	next.Sight = call.Sight
 	resubscribed := m != nil && !m.sameSubscription(&next)
 	if m, err = g.enrol(call, m, next, pattern); err != nil {
 		return Result{}, err
@@ -102,9 +103,23 @@ func (g *Group) ConsumerHeartbeat(call Call, req Request, pattern *Pattern) (Res
 	}
 	result := Result{MemberID: m.ID, Epoch: m.Epoch}
 	if changed || req.full() {
-		result.Assigned = partitionsOf(m.Assigned)
+		result.Assigned = call.visible(m.Assigned)
 	}
 	return result, nil
+}
+
+// Lacks returns the Selector that a heartbeat needs, unless the group, which may be nil,
+// has it compiled. One with no expression needs one if its member's token has changed.
+func (g *Group) Lacks(req *Request, sight Sight) (needed Selector, lacks bool) {
+	needed.Sight = sight
+	if req.Pattern != nil {
+		needed.Expression = *req.Pattern
+	} else if g != nil {
+		if m, _ := g.sender(req); m != nil {
+			needed.Expression = m.Pattern
+		}
+	}
+	return needed, req.Epoch >= JoinEpoch && needed.Expression != "" && (g == nil || !g.Knows(needed))
 }
 
 // sender returns the member that req comes from or replaces, or nil for a newcomer.
@@ -200,7 +215,7 @@ func (g *Group) enrol(call Call, m *member, next Member, pattern *Pattern) (*mem
 	if err == nil && resubscribed {
 		err = checkSubscription(call.Topics, next.Topics)
 	}
-	if err == nil && next.Pattern != "" && !g.Knows(next.Pattern) {
+	if err == nil && next.Pattern != "" && !g.Knows(next.Selector()) {
 		err = pattern.check(call.Topics)
 	}
 	if err != nil {

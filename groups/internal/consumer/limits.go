@@ -11,7 +11,7 @@ import (
 const (
 	// MaxPartitions bounds what a group is assigned.
 	MaxPartitions = 200_000
-	// MaxPatterns bounds the different regular expressions in a group.
+	// MaxPatterns bounds the different Selectors in a group.
 	MaxPatterns = 32
 	// MaxPatternBytes and maxPatternSteps bound one, as text and compiled.
 	MaxPatternBytes = 16 << 10
@@ -61,11 +61,11 @@ func (g *Group) checkRoom(call Call, m *member, next *Member, pattern *Pattern) 
 	}
 	if m != nil {
 		growth -= m.Bytes()
-		if old := g.roster.patterns[m.Pattern]; old != nil && old.users == 1 {
+		if old := g.roster.patterns[m.Selector()]; old != nil && old.users == 1 {
 			patterns--
 		}
 	}
-	if next.Pattern != "" && !g.Knows(next.Pattern) {
+	if next.Pattern != "" && !g.Knows(next.Selector()) {
 		if patterns >= MaxPatterns {
 			return fmt.Errorf("%w: it has %d different regular expressions", classic.ErrGroupFull, MaxPatterns)
 		}

@@ -83,7 +83,7 @@ func (g *Group) Downgrade(topics Topics) (_ *classic.Snapshot, stored []string) 
 		s.Members = append(s.Members, classic.Member{
 			ID: m.ID, InstanceID: m.InstanceID, ClientID: m.ClientID, ClientHost: m.ClientHost,
 			SessionTimeout: m.SessionTimeout, RebalanceTimeout: m.RebalanceTimeout,
-			Protocols: m.Protocols, Assignment: m.assignment(topics),
+			Protocols: m.Protocols, Assignment: m.assignment(Call{Topics: topics, Sight: m.Sight}),
 		})
 	}
 	for id := range g.changed {

@@ -70,11 +70,11 @@ func (g *Group) reconcile(now time.Time, m *member, owned Owned) bool {
 // revokeUnsubscribed takes the topics that m no longer wants from a member that
 // reconcile must leave alone until it has released others. It reports whether there were any.
 func (g *Group) revokeUnsubscribed(topics Topics, m *member) bool {
-	pattern := g.roster.patterns[m.Pattern]
+	pattern := g.roster.patterns[m.Selector()]
 	var kept, lost []Held
 	for _, h := range m.Assigned {
 		topic, exists := topics.ByID(h.TopicID)
-		if _, named := slices.BinarySearch(m.Topics, topic.Name); exists && (named || pattern != nil && pattern.whole.MatchString(topic.Name)) {
+		if _, named := slices.BinarySearch(m.Topics, topic.Name); exists && m.Sight.sees(topic) && (named || pattern != nil && pattern.whole.MatchString(topic.Name)) {
 			kept = append(kept, h)
 		} else {
 			lost = append(lost, h)

@@ -31,6 +31,7 @@ type Member struct {
 	Topics           []string
 	Pattern          string // "" for none
 	Assignor         string // "" for no preference
+	Sight            Sight
 
 	// Protocols, most preferred first, and SessionTimeout are set only for a
 	// member that speaks the classic protocol.
@@ -49,7 +50,7 @@ func (m *Member) IsClassic() bool { return len(m.Protocols) > 0 }
 
 // Bytes returns the memory that the member takes, without its partitions.
 func (m *Member) Bytes() int {
-	size := memberOverhead + len(m.ID) + len(m.InstanceID) + len(m.RackID) + len(m.ClientID) + len(m.ClientHost) + len(m.Pattern)
+	size := memberOverhead + len(m.ID) + len(m.InstanceID) + len(m.RackID) + len(m.ClientID) + len(m.ClientHost) + len(m.Pattern) + len(m.Sight)
 	for _, name := range m.Topics {
 		size += nameOverhead + len(name)
 	}
@@ -63,7 +64,7 @@ func (m *Member) Bytes() int {
 func (m *Member) Partitions() int { return len(m.Assigned) + len(m.Revoking) + len(m.Target) }
 
 func (m *Member) sameSubscription(other *Member) bool {
-	return m.Pattern == other.Pattern && slices.Equal(m.Topics, other.Topics)
+	return m.Selector() == other.Selector() && slices.Equal(m.Topics, other.Topics)
 }
 
 // sameDetails compares all that a request can set.
@@ -115,7 +116,7 @@ type roster struct {
 	names      tally              // of topics, by subscribers
 	assignors  tally
 	protocols  tally // of classic members
-	patterns   map[string]*Pattern
+	patterns   map[Selector]*Pattern
 
 	classics    int
 	partitions  int
@@ -156,7 +157,7 @@ func (r *roster) find(memberID, instanceID string) (*member, error) {
 func (r *roster) add(details Member, pattern *Pattern) *member {
 	if r.byID == nil {
 		r.byID, r.byInstance, r.taken = map[string]*member{}, map[string]*member{}, map[Partition]bool{}
-		r.names, r.assignors, r.protocols, r.patterns = tally{}, tally{}, tally{}, map[string]*Pattern{}
+		r.names, r.assignors, r.protocols, r.patterns = tally{}, tally{}, tally{}, map[Selector]*Pattern{}
 	}
 	m := &member{Member: details}
 	r.index(m, pattern)
@@ -167,7 +168,7 @@ func (r *roster) add(details Member, pattern *Pattern) *member {
 
 // update changes anything about m but its partitions.
 func (r *roster) update(m *member, details Member, pattern *Pattern) {
-	pattern = cmp.Or(r.patterns[details.Pattern], pattern)
+	pattern = cmp.Or(r.patterns[details.Selector()], pattern)
 	r.unindex(m)
 	m.Member = details
 	r.index(m, pattern)
@@ -213,8 +214,8 @@ func (r *roster) index(m *member, pattern *Pattern) {
 	if m.InstanceID != "" {
 		r.byInstance[m.InstanceID] = m
 	}
-	if m.Pattern != "" && r.patterns[m.Pattern] == nil {
-		r.patterns[m.Pattern] = pattern
+	if m.Pattern != "" && r.patterns[m.Selector()] == nil {
+		r.patterns[m.Selector()] = pattern
 	}
 	r.count(m, 1)
 }
@@ -235,9 +236,9 @@ func (r *roster) count(m *member, n int) {
 	if m.Assignor != "" {
 		r.assignors.add(m.Assignor, n)
 	}
-	if p := r.patterns[m.Pattern]; p != nil {
+	if p := r.patterns[m.Selector()]; p != nil {
 		if p.users += n; p.users == 0 {
-			delete(r.patterns, m.Pattern)
+			delete(r.patterns, m.Selector())
 		}
 	}
 	if m.IsClassic() {

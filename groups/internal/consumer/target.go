@@ -34,10 +34,14 @@ type subscribedTopic struct {
 	patterns patternSet
 }
 
-// patternSet has a bit for each of the group's expressions, in sorted order.
+// patternSet has a bit for each of the group's Selectors, in sorted order.
 type patternSet uint32
 
 const _ = patternSet(1 << (MaxPatterns - 1))
+
+func compareSelectors(a, b Selector) int {
+	return cmp.Or(cmp.Compare(a.Expression, b.Expression), cmp.Compare(a.Sight, b.Sight))
+}
 
 // retarget computes new targets if members or topics have changed, and it is
 // not too soon.
@@ -46,8 +50,8 @@ func (g *Group) retarget(call Call) {
 	if call.Now.Before(g.assignAt) || !outdated && call.Now.Before(g.refreshAt) {
 		return
 	}
-	expressions := slices.Sorted(maps.Keys(g.roster.patterns))
-	topics := g.lookUp(call, expressions)
+	selectors := slices.SortedFunc(maps.Keys(g.roster.patterns), compareSelectors)
+	topics := g.lookUp(call, selectors)
 	g.refreshAt = call.Now.Add(refreshPause(len(topics) + len(g.roster.names)))
 	topics, leftOut := fit(topics)
 	hash := hashTopics(topics)
@@ -57,7 +61,7 @@ func (g *Group) retarget(call Call) {
 		}
 		g.raiseEpoch("its topics changed")
 	}
-	g.setTargets(topics, expressions)
+	g.setTargets(topics, selectors)
 	g.header.TargetEpoch, g.header.TopicsHash = g.header.Epoch, hash
 	g.changes.Cause, g.changes.LeftOut = g.cause, leftOut
 	if g.Size()+g.roster.partitions > cheapAssignment {
@@ -73,9 +77,9 @@ func refreshPause(topics int) time.Duration {
 }
 
 // lookUp returns the topics that members subscribe to, oldest first.
-func (g *Group) lookUp(call Call, expressions []string) []subscribedTopic {
-	for _, expression := range expressions {
-		g.roster.patterns[expression].scan(call.Topics, call.Overdue)
+func (g *Group) lookUp(call Call, selectors []Selector) []subscribedTopic {
+	for _, selector := range selectors {
+		g.roster.patterns[selector].scan(call.Topics, call.Overdue)
 	}
 	var found []subscribedTopic
 	for name := range g.roster.names {
@@ -83,8 +87,8 @@ func (g *Group) lookUp(call Call, expressions []string) []subscribedTopic {
 			found = append(found, subscribedTopic{Topic: topic})
 		}
 	}
-	for bit, expression := range expressions {
-		for _, topic := range g.roster.patterns[expression].matches(call.Topics) {
+	for bit, selector := range selectors {
+		for _, topic := range g.roster.patterns[selector].matches(call.Topics) {
 			found = append(found, subscribedTopic{topic, 1 << bit})
 		}
 	}
@@ -128,13 +132,13 @@ func hashTopics(topics []subscribedTopic) uint64 {
 	return hash.Sum64()
 }
 
-func (g *Group) setTargets(topics []subscribedTopic, expressions []string) {
+func (g *Group) setTargets(topics []subscribedTopic, selectors []Selector) {
 	members := g.roster.ordered()
 	previous := make([][]Partition, len(members))
 	for i, m := range members {
 		previous[i] = m.Target
 	}
-	pools := newPooler(members, expressions)
+	pools := newPooler(members, selectors)
 	for _, topic := range topics {
 		pools.add(topic)
 	}
@@ -149,6 +153,7 @@ func (g *Group) setTargets(topics []subscribedTopic, expressions []string) {
 // pooler gathers topics that have the same subscribers, without listing the
 // subscribers of each.
 type pooler struct {
+	members   []*member
 	byName    map[string][]int
 	byPattern [][]int
 	pools     []assign.Pool
@@ -161,13 +166,13 @@ type poolKey struct {
 	patterns patternSet
 }
 
-func newPooler(members []*member, expressions []string) *pooler {
-	p := &pooler{byName: map[string][]int{}, byPattern: make([][]int, len(expressions)), places: map[poolKey]int{}}
+func newPooler(members []*member, selectors []Selector) *pooler {
+	p := &pooler{members: members, byName: map[string][]int{}, byPattern: make([][]int, len(selectors)), places: map[poolKey]int{}}
 	for i, m := range members {
 		for _, name := range m.Topics {
 			p.byName[name] = append(p.byName[name], i)
 		}
-		if bit, found := slices.BinarySearch(expressions, m.Pattern); found {
+		if bit, found := slices.BinarySearchFunc(selectors, m.Selector(), compareSelectors); found {
 			p.byPattern[bit] = append(p.byPattern[bit], i)
 		}
 	}
@@ -175,7 +180,11 @@ func newPooler(members []*member, expressions []string) *pooler {
 }
 
 func (p *pooler) add(topic subscribedTopic) {
-	named := p.byName[topic.Name]
+	// A name may have gone to a stream that its subscriber may not see.
+	named := slices.DeleteFunc(p.byName[topic.Name], func(i int) bool { return !p.members[i].Sight.sees(topic.Topic) })
+	if len(named) == 0 && topic.patterns == 0 {
+		return
+	}
 	var packed []byte
 	for _, member := range named {
 		packed = binary.AppendUvarint(packed, uint64(member))

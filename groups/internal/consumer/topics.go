@@ -12,6 +12,7 @@ import (
 type Topic struct {
 	ID         [16]byte
 	Name       string
+	Path       string // by which a token is judged; "" for the groups' own topic
 	Partitions int32
 	// Serial is higher for a topic that was created later.
 	Serial uint64
@@ -33,6 +34,7 @@ type Topics interface {
 // much as there are new ones. It belongs to one group.
 type Pattern struct {
 	whole   *regexp.Regexp
+	sight   Sight
 	steps   int
 	matched [][16]byte // may hold deleted topics
 	next    uint64     // the first serial that it has not seen
@@ -42,10 +44,10 @@ type Pattern struct {
 	users int
 }
 
-// Compile tries an RE2 expression on the whole name of every topic. That can
-// take long, so it is apart from the calls on a Group.
-func Compile(ctx context.Context, expression string, topics Topics) (*Pattern, error) {
-	p, err := parsePattern(expression, topics)
+// Compile tries an RE2 expression on the whole name of every topic in sight. That
+// can take long, so it is apart from the calls on a Group.
+func Compile(ctx context.Context, selector Selector, topics Topics) (*Pattern, error) {
+	p, err := parsePattern(selector, topics)
 	if err != nil {
 		return nil, err
 	}
@@ -58,8 +60,8 @@ func Compile(ctx context.Context, expression string, topics Topics) (*Pattern, e
 // Recompile is Compile for a stored group with these members. Once overdue, it
 // leaves the remaining topics to heartbeats, except for those in the members'
 // targets, which the group must not lose meanwhile.
-func Recompile(expression string, topics Topics, members []Member, overdue func() bool) (*Pattern, error) {
-	p, err := parsePattern(expression, topics)
+func Recompile(selector Selector, topics Topics, members []Member, overdue func() bool) (*Pattern, error) {
+	p, err := parsePattern(selector, topics)
 	if err != nil || !p.scan(topics, overdue) {
 		return p, err
 	}
@@ -70,7 +72,7 @@ func Recompile(expression string, topics Topics, members []Member, overdue func(
 				continue
 			}
 			tried[target.TopicID] = true
-			if topic, ok := topics.ByID(target.TopicID); ok && topic.Serial >= p.next && p.whole.MatchString(topic.Name) {
+			if topic, ok := topics.ByID(target.TopicID); ok && topic.Serial >= p.next && p.selects(topic) {
 				p.ahead = append(p.ahead, topic.ID)
 			}
 		}
@@ -78,7 +80,8 @@ func Recompile(expression string, topics Topics, members []Member, overdue func(
 	return p, nil
 }
 
-func parsePattern(expression string, topics Topics) (*Pattern, error) {
+func parsePattern(selector Selector, topics Topics) (*Pattern, error) {
+	expression := selector.Expression
 	if len(expression) > MaxPatternBytes {
 		return nil, fmt.Errorf("%w: it has %d bytes, limit %d", ErrInvalidPattern, len(expression), MaxPatternBytes)
 	}
@@ -95,7 +98,11 @@ func parsePattern(expression string, topics Topics) (*Pattern, error) {
 	if err != nil {
 		return nil, fmt.Errorf("%w: %w", ErrInvalidPattern, err)
 	}
-	return &Pattern{whole: whole, steps: steps, renames: topics.Renames()}, nil
+	return &Pattern{whole: whole, sight: selector.Sight, steps: steps, renames: topics.Renames()}, nil
+}
+
+func (p *Pattern) selects(topic Topic) bool {
+	return p.sight.sees(topic) && p.whole.MatchString(topic.Name)
 }
 
 // countSteps estimates the size of the compiled expression without building it.
@@ -130,7 +137,7 @@ func (p *Pattern) advance(topics Topics, overdue func() bool) (cutShort bool) {
 		if len(p.matched) > MaxPartitions {
 			break
 		}
-		if p.next = topic.Serial + 1; p.whole.MatchString(topic.Name) {
+		if p.next = topic.Serial + 1; p.selects(topic) {
 			p.matched = append(p.matched, topic.ID)
 		}
 		if overdue != nil && overdue() {
@@ -168,8 +175,8 @@ func (p *Pattern) bytes() int {
 	return p.steps*stepOverhead + (len(p.matched)+len(p.ahead))*matchOverhead
 }
 
-// Knows reports whether the group has this expression compiled.
-func (g *Group) Knows(expression string) bool { return g.roster.patterns[expression] != nil }
+// Knows reports whether the group has this Selector compiled.
+func (g *Group) Knows(selector Selector) bool { return g.roster.patterns[selector] != nil }
 
 // Subscribed reports, for each of topics, whether a member subscribes to it.
 func (g *Group) Subscribed(topics []string) map[string]bool {

@@ -22,7 +22,7 @@ func (ts Topics) With(name string, partitions int32) Topics {
 		ts[i].Partitions = partitions
 		return ts
 	}
-	topic := consumer.Topic{Name: name, Partitions: partitions, Serial: serials.Add(1)}
+	topic := consumer.Topic{Name: name, Path: "/" + name, Partitions: partitions, Serial: serials.Add(1)}
 	binary.BigEndian.PutUint64(topic.ID[:], topic.Serial)
 	return append(slices.Clip(ts), topic)
 }

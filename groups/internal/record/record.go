@@ -23,7 +23,7 @@
 //	member value:      instance id | rack | client id | client host | regular expression |
 //	                   assignor | rebalance timeout | session timeout | epoch | previous epoch |
 //	                   topics | protocols | assigned (partition | since) | revoking (the same) |
-//	                   target (partition)
+//	                   target (partition) | sight, in version 2 alone
 //	partition:         0 | index, in the topic of the one before;  1 | topic id [16] | index
 //
 // A classic group has its members in its one membership record. A consumer group
@@ -55,7 +55,12 @@ const (
 	consumerType = 1
 )
 
-const valueVersion = 1
+const (
+	valueVersion = 1
+	// sightVersion is only for a member whose token does not see every topic. A release
+	// that knows no tokens stops at it, and can read a log that has none.
+	sightVersion = 2
+)
 
 // Partition names a topic's partition by topic id, so that a new topic never
 // inherits the offsets of a deleted namesake.
@@ -106,7 +111,10 @@ func (r *Record) Encode() (key, value []byte) {
 	case r.Kind == KindOffset:
 		encodeOffset(&e, r.Offset)
 	case r.Kind == KindMember:
-		encodeConsumer(&e, r.Member)
+		if encodeConsumer(&e, r.Member); r.Member.Sight != consumer.FullSight {
+			e.Text(string(r.Member.Sight))
+			return key, codec.Seal(sightVersion, e.B[len(key):])
+		}
 	case r.Consumers != nil:
 		e.Byte(consumerType)
 		encodeConsumerGroup(&e, r.Consumers)
@@ -150,7 +158,11 @@ func decodeKey(key []byte) (Record, error) {
 }
 
 func (r *Record) decodeValue(value []byte) error {
-	fields, err := codec.Unseal(valueVersion, value)
+	version := byte(valueVersion)
+	if r.Kind == KindMember && len(value) > 0 && value[0] == sightVersion {
+		version = sightVersion
+	}
+	fields, err := codec.Unseal(version, value)
 	if err != nil {
 		return err
 	}
@@ -159,7 +171,9 @@ func (r *Record) decodeValue(value []byte) error {
 	case KindOffset:
 		r.Offset = decodeOffset(d)
 	case KindMember:
-		r.Member = decodeConsumer(d, r.MemberID)
+		if r.Member = decodeConsumer(d, r.MemberID); version == sightVersion {
+			r.Member.Sight = consumer.Sight(d.Text())
+		}
 	case KindMembership:
 		r.decodeGroup(d)
 	}

@@ -7,6 +7,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/picokafka/picokafka/broker/access"
 	"github.com/picokafka/picokafka/groups/internal/classic"
 	"github.com/picokafka/picokafka/groups/internal/consumer"
 	"github.com/picokafka/picokafka/storage/codec"
@@ -63,6 +64,13 @@ var stored = []struct {
 		}},
 		"0301670161", "01016901720163016801700173c0a907e05d0a08020174017501017101010101" +
 			"aa0000000000000000000000000000bb06040101cc00000000000000000000000000000000020201aa0000000000000000000000000000bb060008151ac525",
+	},
+	{
+		"consumer with a narrow token",
+		Record{Kind: KindMember, Group: "g", MemberID: "a", Member: &consumer.Member{
+			ID: "a", Sight: consumer.NewSight(access.Matchers{{Text: "/a", Prefix: true}, {Text: "/b"}}),
+		}},
+		"0301670161", "020000000000000000000000000000000921322a2f61323d2f62dc4241c0",
 	},
 	{"consumer tombstone", Record{Kind: KindMember, Group: "g", MemberID: "a", Tombstone: true}, "0301670161", ""},
 	{"group tombstone", Record{Kind: KindMembership, Group: "g", Tombstone: true}, "020167", ""},
