@@ -19,19 +19,21 @@ import (
 type person struct {
 	dir, binary string
 	endpoint    string
+	admin       string   // The admin listener.
+	env         []string // More variables, which win.
 }
 
 func newPerson(t *testing.T, n *node) *person {
-	return &person{dir: t.TempDir(), binary: n.Binary, endpoint: n.url("")}
+	return &person{dir: t.TempDir(), binary: n.Binary, endpoint: n.url(""), admin: "http://" + n.AdminAddr}
 }
 
 func (p *person) command(program string, args ...string) *exec.Cmd {
 	cmd := exec.Command(program, args...)
 	cmd.Dir = p.dir
-	cmd.Env = []string{
+	cmd.Env = append([]string{
 		"PATH=" + filepath.Dir(p.binary) + string(os.PathListSeparator) + os.Getenv("PATH"), "HOME=" + p.dir,
-		"PICO_ENDPOINT=" + p.endpoint, "PICO_RETRY_FOR=" + patience.String(), "GORACE=atexit_sleep_ms=0",
-	}
+		"PICO_ENDPOINT=" + p.endpoint, "PICO_ADMIN_ENDPOINT=" + p.admin, "PICO_RETRY_FOR=" + patience.String(), "GORACE=atexit_sleep_ms=0",
+	}, p.env...)
 	return cmd
 }
 

@@ -20,6 +20,7 @@ import (
 	"github.com/alecthomas/kong"
 
 	"github.com/picokafka/picokafka/cmd/picokafka/internal/admin"
+	"github.com/picokafka/picokafka/cmd/picokafka/internal/auth"
 	"github.com/picokafka/picokafka/cmd/picokafka/internal/bench"
 	"github.com/picokafka/picokafka/cmd/picokafka/internal/completion"
 	"github.com/picokafka/picokafka/cmd/picokafka/internal/profile"
@@ -34,6 +35,7 @@ type commandLine struct {
 	Streams streams.Commands `embed:""`
 
 	Bench      bench.Command      `cmd:"" help:"Measure a running cluster over pico, Durable Streams or Kafka."`
+	Auth       auth.Command       `cmd:"" help:"Store, check and make tokens."`
 	Config     profile.Command    `cmd:"" help:"Save connection flags as profiles."`
 	Completion completion.Command `cmd:"" help:"Print the script with which a shell completes these commands."`
 
@@ -65,7 +67,7 @@ func main() {
 	// A second signal ends the process at once, which loses nothing acknowledged.
 	context.AfterFunc(ctx, stop)
 	if err := run(ctx, os.Args[1:], report.Console{In: os.Stdin, Out: os.Stdout, Err: os.Stderr}); err != nil {
-		fmt.Fprintln(os.Stderr, "picokafka:", report.Printable(err.Error()))
+		fmt.Fprintln(os.Stderr, "picokafka:", report.Printable(report.WithoutTokens(err.Error())))
 		os.Exit(1)
 	}
 }

@@ -5,6 +5,7 @@
 //   - A result that is incomplete, or a change that is not confirmed, is a failure.
 //   - The flags of a verb have no variables, so that the PICO_* settings of a
 //     node in the same shell cannot change what a verb does.
+//   - The only secret that is printed is the one that tokens issue has just made.
 package admin
 
 import (
@@ -12,6 +13,7 @@ import (
 	"encoding/json"
 	"io"
 
+	"github.com/picokafka/picokafka/cmd/picokafka/internal/profile"
 	"github.com/picokafka/picokafka/cmd/picokafka/internal/report"
 )
 
@@ -19,6 +21,8 @@ import (
 type Command struct {
 	Endpoint string `name:"admin-endpoint" default:"http://127.0.0.1:9090" help:"The admin listener of any node."`
 	JSON     bool   `name:"json" help:"Print JSON instead of key=value lines."`
+
+	Connection profile.AdminFlags `embed:""`
 
 	Cluster    clusterVerb    `cmd:"" help:"Show the cluster as one node sees it."`
 	Nodes      nodesVerb      `cmd:"" help:"List the nodes, their states and their shares of streams."`
@@ -31,6 +35,8 @@ type Command struct {
 	Topic      topicVerb      `cmd:"" help:"Show a topic's configs and partitions."`
 	Groups     groupsVerb     `cmd:"" help:"List consumer groups with their lag."`
 	Group      groupVerb      `cmd:"" help:"Show a group's members, and its offset and lag in each partition."`
+	Tokens     tokenVerbs     `cmd:"" help:"List, issue and revoke tokens."`
+	Whoami     whoamiVerb     `cmd:"" help:"Show your token's id and scope."`
 }
 
 // Help is the long part of --help.
@@ -49,19 +55,25 @@ type Verb interface {
 
 // session is what a verb works with.
 type session struct {
-	api *client
-	out *report.Printer
+	api    *client
+	out    *report.Printer
+	asJSON bool
 	// incomplete fails the verb once what there is has been printed.
 	incomplete error
 }
 
 // Execute runs the verb that the command line chose.
 func (c *Command) Execute(ctx context.Context, verb Verb, stdout, stderr io.Writer) error {
-	api, err := newClient(c.Endpoint)
+	connection, err := c.Connection.Resolve()
 	if err != nil {
 		return err
 	}
-	s := &session{api: api, out: report.NewPrinter(stdout, stderr, c.JSON)}
+	api, err := newClient(c.Endpoint, connection)
+	if err != nil {
+		return err
+	}
+	defer api.http.CloseIdleConnections()
+	s := &session{api: api, out: report.NewPrinter(stdout, stderr, c.JSON), asJSON: c.JSON}
 	if err := verb.run(ctx, s); err != nil {
 		return err
 	}

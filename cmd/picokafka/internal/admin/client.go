@@ -13,6 +13,7 @@ import (
 	"time"
 
 	"github.com/picokafka/picokafka/cmd/picokafka/internal/endpoint"
+	"github.com/picokafka/picokafka/cmd/picokafka/internal/profile"
 )
 
 const (
@@ -25,15 +26,19 @@ const (
 // client calls one node's admin API.
 type client struct {
 	endpoint string
+	token    *endpoint.Token
 	http     *http.Client
 }
 
-func newClient(address string) (*client, error) {
+func newClient(address string, connection profile.Connection) (*client, error) {
 	base, err := endpoint.Parse("--admin-endpoint", address, "http://127.0.0.1:9090")
 	if err != nil {
 		return nil, err
 	}
-	return &client{endpoint: base, http: &http.Client{Timeout: callTimeout, CheckRedirect: endpoint.KeepRedirects}}, nil
+	return &client{
+		endpoint: base, token: connection.Token,
+		http: &http.Client{Transport: endpoint.NewTransport(connection.Roots), Timeout: callTimeout, CheckRedirect: endpoint.KeepRedirects},
+	}, nil
 }
 
 // call returns the reply's JSON, or nothing if there is none. path is escaped already.
@@ -43,6 +48,7 @@ func (c *client) call(ctx context.Context, method, path string, query url.Values
 		return nil, err
 	}
 	req.URL.RawQuery = query.Encode()
+	c.token.Sign(req.Header)
 	if body != nil {
 		req.Header.Set("Content-Type", "application/json")
 	}
@@ -64,6 +70,9 @@ func (c *client) call(ctx context.Context, method, path string, query url.Values
 }
 
 func (c *client) explainSilence(method string, err error) error {
+	if cause := endpoint.HandshakeError(err); cause != nil {
+		return fmt.Errorf("no connection to %s (--admin-endpoint): %w", c.endpoint, cause)
+	}
 	if cause := endpoint.DialError(err); cause != nil {
 		return fmt.Errorf("no node answers at %s (--admin-endpoint): %w", c.endpoint, cause)
 	}
@@ -79,7 +88,7 @@ func (c *client) explainRefusal(status int, reply []byte) error {
 	if json.Unmarshal(reply, &refusal) != nil || refusal.Error == "" || refusal.Message != "" {
 		return fmt.Errorf("%s answers %d, and not as an admin listener would: check --admin-endpoint", c.endpoint, status)
 	}
-	return fmt.Errorf("%s (status %d)", refusal.Error, status)
+	return fmt.Errorf("%s (status %d)%s", refusal.Error, status, c.token.Advice(status, refusal.Error))
 }
 
 func (c *client) get(ctx context.Context, path string, query url.Values) (json.RawMessage, error) {

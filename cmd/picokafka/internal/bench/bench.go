@@ -35,6 +35,7 @@ type Command struct {
 	Producer    bool    `env:"-" help:"Write as idempotent producers, which also outlast a failover."`
 	Keep        bool    `env:"-" help:"Do not delete the streams afterwards."`
 	Output      string  `env:"-" default:"text" enum:"text,json" help:"text or json."`
+	TLS         *bool   `env:"-" name:"tls" negatable:"" help:"Whether to speak Kafka over TLS. By default, if there is a --ca-certificate."`
 
 	Connection profile.Flags `embed:""`
 }
@@ -101,7 +102,7 @@ func (c *Command) Execute(ctx context.Context, console report.Console) (err erro
 	if connection.Protocol == profile.Kafka {
 		cluster, err = newKafkaTarget(c, connection, names)
 	} else {
-		cluster, err = newHTTPTarget(c, names)
+		cluster, err = newHTTPTarget(c, connection, names)
 	}
 	if err != nil {
 		return err

@@ -10,6 +10,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/picokafka/picokafka/cmd/picokafka/internal/client"
+	"github.com/picokafka/picokafka/cmd/picokafka/internal/profile"
 )
 
 const (
@@ -25,10 +26,13 @@ type httpTarget struct {
 	madeAny     atomic.Bool
 }
 
-func newHTTPTarget(c *Command, names []string) (*httpTarget, error) {
+func newHTTPTarget(c *Command, cluster profile.Connection, names []string) (*httpTarget, error) {
+	if c.TLS != nil {
+		return nil, errors.New("--tls is for --protocol kafka: over HTTP, an --endpoint with https:// asks for it")
+	}
 	t := &httpTarget{Command: c}
 	for range c.Connections + 1 {
-		connection, err := c.Connection.Client(nil)
+		connection, err := cluster.Client(nil)
 		if err != nil {
 			return nil, err
 		}

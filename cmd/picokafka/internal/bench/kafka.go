@@ -3,34 +3,46 @@ package bench
 import (
 	"cmp"
 	"context"
+	"crypto/tls"
 	"errors"
 	"fmt"
+	"net/http"
+	"slices"
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kgo"
 	"github.com/twmb/franz-go/pkg/kmsg"
+	"github.com/twmb/franz-go/pkg/sasl/scram"
 
+	"github.com/picokafka/picokafka/cmd/picokafka/internal/endpoint"
 	"github.com/picokafka/picokafka/cmd/picokafka/internal/profile"
 )
 
 // kafkaTarget uses topics of one partition, with acks=all and no linger or compression.
 type kafkaTarget struct {
 	topics    []string
-	seeds     kgo.Opt
+	token     *endpoint.Token
+	connect   []kgo.Opt
 	producers []*kgo.Client
 	made      []string
 }
 
-func newKafkaTarget(c *Command, connection profile.Profile, topics []string) (*kafkaTarget, error) {
+func newKafkaTarget(c *Command, connection profile.Connection, topics []string) (*kafkaTarget, error) {
 	if *connection.HTTP2 {
 		return nil, errors.New("--http2 does not go with --protocol kafka")
 	}
-	t := &kafkaTarget{topics: topics, seeds: kgo.SeedBrokers(connection.Endpoints()...)}
-	options := []kgo.Opt{
-		t.seeds, kgo.ProducerLinger(0), kgo.ProducerBatchCompression(kgo.NoCompression()), kgo.MaxBufferedRecords(c.InFlight * c.Batch),
-		kgo.RecordDeliveryTimeout(max(c.Connection.RetryFor, time.Second)),
+	t := &kafkaTarget{topics: topics, token: connection.Token, connect: []kgo.Opt{kgo.SeedBrokers(connection.Endpoints()...)}}
+	if *cmp.Or(c.TLS, new(connection.Roots != nil)) {
+		t.connect = append(t.connect, kgo.DialTLSConfig(&tls.Config{RootCAs: connection.Roots}))
 	}
+	if t.token != nil { // SCRAM does not show the secret, even to a broker that is not the token's.
+		t.connect = append(t.connect, kgo.SASL(scram.Auth{User: t.token.ID, Pass: t.token.Wire()}.AsSha256Mechanism()))
+	}
+	options := slices.Concat(t.connect, []kgo.Opt{
+		kgo.ProducerLinger(0), kgo.ProducerBatchCompression(kgo.NoCompression()), kgo.MaxBufferedRecords(c.InFlight * c.Batch),
+		kgo.RecordDeliveryTimeout(max(c.Connection.RetryFor, time.Second)),
+	})
 	if !c.Producer {
 		const asWithIdempotence = 5
 		// A retry could store a record twice.
@@ -47,9 +59,25 @@ func newKafkaTarget(c *Command, connection profile.Profile, topics []string) (*k
 	return t, nil
 }
 
+// explainSilence is for the first request, whose failure may be that of TLS or of the login.
+func (t *kafkaTarget) explainSilence(err error) error {
+	switch handshake := endpoint.HandshakeError(err); {
+	case handshake != nil:
+		return fmt.Errorf("no connection to the Kafka listener (--endpoint, --tls): %w", handshake)
+	case errors.Is(err, kerr.SaslAuthenticationFailed):
+		return fmt.Errorf("%w%s", err, t.token.Advice(http.StatusUnauthorized, ""))
+	case endpoint.DialError(err) != nil:
+		return fmt.Errorf("no Kafka listener answers (--endpoint): %w", err)
+	case t.token != nil:
+		return fmt.Errorf("the Kafka listener (--endpoint) did not take %s: %w; check --tls, or give --token= if it asks for none", t.token, err)
+	default:
+		return fmt.Errorf("the Kafka listener (--endpoint) did not answer: %w; it may need --tls or --token", err)
+	}
+}
+
 func (t *kafkaTarget) create(ctx context.Context) error {
 	if err := t.producers[0].Ping(ctx); err != nil {
-		return fmt.Errorf("no Kafka listener answers (--endpoint): %w", err)
+		return t.explainSilence(err)
 	}
 	req := kmsg.NewPtrCreateTopicsRequest()
 	for _, topic := range t.topics {
@@ -64,6 +92,9 @@ func (t *kafkaTarget) create(ctx context.Context) error {
 			t.made = append(t.made, topic.Topic)
 		}
 		err = cmp.Or(err, kerr.ErrorForCode(topic.ErrorCode))
+	}
+	if errors.Is(err, kerr.TopicAuthorizationFailed) {
+		return fmt.Errorf("%w%s", err, t.token.Advice(http.StatusForbidden, ""))
 	}
 	return err
 }
@@ -110,7 +141,7 @@ func (t *kafkaTarget) writer(number int) func(context.Context, int, [][]byte) er
 }
 
 func (t *kafkaTarget) read(ctx context.Context, got func([]byte)) error {
-	consumer, err := kgo.NewClient(t.seeds, kgo.ConsumeTopics(t.topics...), kgo.ConsumeResetOffset(kgo.NewOffset().AtStart()))
+	consumer, err := kgo.NewClient(slices.Concat(t.connect, []kgo.Opt{kgo.ConsumeTopics(t.topics...), kgo.ConsumeResetOffset(kgo.NewOffset().AtStart())})...)
 	if err != nil {
 		return err
 	}

@@ -4,9 +4,13 @@
 //   - A request that may have taken effect is sent again only if that cannot repeat the effect.
 //   - A write that fails after it may have taken effect fails with ErrUnknownOutcome.
 //   - Until some node has answered, each endpoint is tried once, so that a wrong address fails at once.
+//   - The token follows redirects, but nothing leads it from https to http.
+//   - A refused token or certificate is not tried again.
 package client
 
 import (
+	"context"
+	"crypto/x509"
 	"errors"
 	"fmt"
 	"net/http"
@@ -36,6 +40,9 @@ type Config struct {
 	Endpoints []string
 	Protocol  Protocol
 	HTTP2     bool
+	// Token and Roots may be nil.
+	Token *endpoint.Token
+	Roots *x509.CertPool
 	// RetryFor is how long a request is tried again after its first failure.
 	RetryFor time.Duration
 	// OnRetry, if it is set, is told of each failure that another attempt will follow.
@@ -62,17 +69,17 @@ func New(config Config) (*Client, error) {
 			return nil, err
 		}
 		c.Endpoints = append(c.Endpoints, base)
+		if c.Token != nil && endpoint.IsTLS(base) != endpoint.IsTLS(c.Endpoints[0]) {
+			return nil, errors.New("--endpoint mixes https and http, so a failure could send the token in the clear")
+		}
 	}
-	transport := http.DefaultTransport.(*http.Transport).Clone()
+	transport := endpoint.NewTransport(c.Roots)
 	transport.MaxIdleConns, transport.MaxIdleConnsPerHost = maxIdleConnections, maxIdleConnections
 	transport.ExpectContinueTimeout = consentTimeout
 	transport.Protocols = new(http.Protocols)
 	transport.Protocols.SetHTTP1(!c.HTTP2)
 	transport.Protocols.SetHTTP2(c.HTTP2)
 	transport.Protocols.SetUnencryptedHTTP2(c.HTTP2)
-	if !c.HTTP2 {
-		transport.TLSClientConfig = nil // The clone's would still offer HTTP/2.
-	}
 	c.http = &http.Client{Transport: transport, CheckRedirect: endpoint.KeepRedirects}
 	return c, nil
 }
@@ -86,6 +93,8 @@ type Stream struct {
 	// Name starts with a slash.
 	Name      string
 	partition *int32
+	// provedSole is nil unless the stream is from Sole.
+	provedSole *atomic.Bool
 	// owner is the node that the last redirect led to, while it answers.
 	owner atomic.Pointer[string]
 }
@@ -119,8 +128,18 @@ func (s *Stream) request(method string) *request {
 	r := s.requestUnder("/_"+string(s.Protocol), method)
 	if s.partition != nil {
 		r.query.Set("partition", strconv.Itoa(int(*s.partition)))
+	} else if s.provedSole != nil && s.provedSole.Load() {
+		r.query.Set("partition", "0")
 	}
 	return r
+}
+
+func (s *Stream) send(ctx context.Context, r *request) (*reply, error) {
+	got, err := s.Client.send(ctx, r)
+	if err == nil && s.provedSole != nil {
+		s.provedSole.Store(true)
+	}
+	return got, err
 }
 
 func (s *Stream) requestUnder(prefix, method string) *request {

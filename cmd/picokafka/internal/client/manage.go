@@ -1,6 +1,7 @@
 package client
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -13,6 +14,8 @@ import (
 	"strconv"
 	"strings"
 	"sync/atomic"
+
+	"github.com/picokafka/picokafka/broker/access"
 )
 
 // Settings are those of a new stream, as the node takes them. An empty one keeps the node's default.
@@ -72,23 +75,38 @@ func MediaType(contentType string) string {
 // Head returns a refusal with status 404 if there is no such stream.
 func (s *Stream) Head(ctx context.Context) (Info, error) {
 	got, err := s.send(ctx, s.request(http.MethodHead))
-	if refusal, ok := errors.AsType[*RefusalError](err); ok && refusal.Message == "" {
-		// The answer to HEAD has no body to give a reason in.
-		if _, reason := s.Read(ctx, Now); Refused(reason, refusal.Status) {
-			err = reason
-		}
-	}
 	if err != nil {
-		return Info{}, err
+		return Info{}, s.explainHead(ctx, err)
 	}
+	return s.infoOf(got), nil
+}
+
+// explainHead asks again with GET, since the answer to HEAD has no body to give a reason in.
+func (s *Stream) explainHead(ctx context.Context, err error) error {
+	refusal, ok := errors.AsType[*RefusalError](err)
+	if !ok || refusal.Message != "" {
+		return err
+	}
+	_, reason := s.Read(ctx, Now)
+	switch sameStatus := Refused(reason, refusal.Status); {
+	case s.LacksRight(err) && (!sameStatus || s.Token != nil && s.LacksRight(reason)): // GET needs another right.
+		refusal.Message = fmt.Sprintf("%v: the token lacks head on %q", access.ErrDenied, s.Name)
+	case sameStatus:
+		return reason
+	}
+	return err
+}
+
+func (s *Stream) infoOf(got *reply) Info {
 	get := got.header.Get
 	return Info{
 		Start: get("Pico-Start-Seq"), Next: s.nextOf(got),
 		Settings: Settings{
 			ContentType: get("Content-Type"), TTL: get(s.headerName("TTL")), ExpiresAt: get(s.headerName("Expires-At")), Closed: got.flag(s.headerName("Closed")),
 			KafkaTopic: get("Pico-Kafka-Topic"), Partitions: get("Pico-Partitions"), RetentionMs: get("Pico-Retention-Ms"), RetentionBytes: get("Pico-Retention-Bytes"),
+			Schema: get(s.headerName("Schema")), SchemaValidate: got.flag(s.headerName("Schema-Validate")),
 		},
-	}, nil
+	}
 }
 
 func (c *Client) nextOf(got *reply) string {
@@ -169,44 +187,42 @@ type Entry struct {
 func (c *Client) List(ctx context.Context, prefix string, limit int) iter.Seq2[Entry, error] {
 	const pageLimit = 1000
 	return func(yield func(Entry, error) bool) {
+		if err := c.NeedPico("ls"); err != nil {
+			yield(Entry{}, err)
+			return
+		}
 		for after, listed, more := "", 0, true; more && (limit == 0 || listed < limit); {
 			size := pageLimit
 			if limit > 0 {
 				size = min(size, limit-listed)
 			}
-			var entries []Entry
-			var err error
-			if entries, more, err = c.listPage(ctx, url.Values{"prefix": {prefix}, "start_after": {after}, "limit": {fmt.Sprint(size)}}); err != nil {
+			page, err := c.listPage(ctx, url.Values{"prefix": {prefix}, "start_after": {after}, "limit": {fmt.Sprint(size)}})
+			if err != nil {
 				yield(Entry{}, err)
 				return
 			}
-			for _, entry := range entries {
+			for _, entry := range page.Streams {
 				if !yield(entry, nil) {
 					return
 				}
 				after, listed = entry.Name, listed+1
 			}
+			after, more = cmp.Or(page.Next, after), *page.HasMore
 		}
 	}
 }
 
-func (c *Client) listPage(ctx context.Context, query url.Values) (entries []Entry, more bool, err error) {
-	if err := c.NeedPico("ls"); err != nil {
-		return nil, false, err
+type listing struct {
+	Streams []Entry `json:"streams"`
+	HasMore *bool   `json:"has_more"`
+	// Next is a whole path, where a name may lack the token's prefix.
+	Next string `json:"next"`
+}
+
+func (c *Client) listPage(ctx context.Context, query url.Values) (page listing, err error) {
+	got, err := c.send(ctx, &request{method: http.MethodGet, path: "/_" + string(c.Protocol) + "/", query: query, header: http.Header{}, owner: new(atomic.Pointer[string])})
+	if Refused(err, http.StatusNotFound) || err == nil && (json.Unmarshal(got.body, &page) != nil || page.HasMore == nil) {
+		err = errNotANode
 	}
-	got, err := c.send(ctx, &request{method: http.MethodGet, path: "/_pico/", query: query, header: http.Header{}, owner: new(atomic.Pointer[string])})
-	if Refused(err, http.StatusNotFound) {
-		return nil, false, errNotANode
-	}
-	if err != nil {
-		return nil, false, err
-	}
-	var page struct {
-		Streams []Entry `json:"streams"`
-		HasMore *bool   `json:"has_more"`
-	}
-	if json.Unmarshal(got.body, &page) != nil || page.HasMore == nil {
-		return nil, false, errNotANode
-	}
-	return page.Streams, *page.HasMore, nil
+	return page, err
 }

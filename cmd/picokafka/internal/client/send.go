@@ -40,10 +40,11 @@ type RefusalError struct {
 	Status  int
 	Message string
 	header  http.Header
+	token   *endpoint.Token // The one that was sent.
 }
 
 func (r *RefusalError) Error() string {
-	return fmt.Sprintf("%s (status %d)", cmp.Or(r.Message, strings.ToLower(http.StatusText(r.Status))), r.Status)
+	return fmt.Sprintf("%s (status %d)%s", cmp.Or(r.Message, strings.ToLower(http.StatusText(r.Status))), r.Status, r.token.Advice(r.Status, r.Message))
 }
 
 // Refused reports whether err is a refusal with this status, and the request is known to have had no effect.
@@ -98,6 +99,9 @@ func (c *Client) send(ctx context.Context, r *request) (*reply, error) {
 
 // classify tells whether a failure may pass, and whether the request may have had its effect.
 func classify(err error) (passing, doubtful bool) {
+	if endpoint.HandshakeError(err) != nil {
+		return false, false
+	}
 	refusal, ok := errors.AsType[*RefusalError](err)
 	if !ok {
 		return true, endpoint.DialError(err) == nil
@@ -131,7 +135,11 @@ func explain(ctx context.Context, err error, inDoubt bool) error {
 		if u, err := url.Parse(failed.URL); err == nil {
 			node = u.Scheme + "://" + u.Host
 		}
-		err = fmt.Errorf("no answer from %s: %w", node, cmp.Or(endpoint.DialError(err), failed.Err))
+		if cause := endpoint.HandshakeError(err); cause != nil {
+			err = fmt.Errorf("no connection to %s: %w", node, cause)
+		} else {
+			err = fmt.Errorf("no answer from %s: %w", node, cmp.Or(endpoint.DialError(err), failed.Err))
+		}
 	}
 	if inDoubt {
 		return fmt.Errorf("%w: %w", ErrUnknownOutcome, err)
@@ -173,7 +181,7 @@ func (c *Client) follow(ctx context.Context, base string, r *request) (*reply, e
 			return got, nil
 		}
 		if got.status != http.StatusTemporaryRedirect && got.status != http.StatusPermanentRedirect {
-			return nil, refusalOf(got)
+			return nil, c.refusalOf(got)
 		}
 		if base, err = nodeOf(got, base); err != nil {
 			return nil, err
@@ -186,7 +194,7 @@ func (c *Client) follow(ctx context.Context, base string, r *request) (*reply, e
 // nodeOf returns the address of the node that a redirect names. The path and the query stay the request's.
 func nodeOf(redirect *reply, from string) (string, error) {
 	to, err := url.Parse(redirect.header.Get("Location"))
-	if err != nil || to.Host == "" || to.Scheme != "https" && (to.Scheme != "http" || strings.HasPrefix(from, "https:")) {
+	if err != nil || to.Host == "" || to.Scheme != "https" && (to.Scheme != "http" || endpoint.IsTLS(from)) {
 		return "", &RefusalError{Status: redirect.status, Message: "a redirect does not lead to a node, or would leave TLS"}
 	}
 	prefix, _, _ := strings.Cut(to.EscapedPath(), "/_") // Where the client's own part begins.
@@ -199,6 +207,7 @@ func (c *Client) exchange(ctx context.Context, base string, r *request) (*reply,
 		return nil, err
 	}
 	req.URL.RawQuery, req.Header = r.query.Encode(), r.header.Clone()
+	c.Token.Sign(req.Header)
 	if len(r.body) >= askFirstBytes {
 		req.Header.Set("Expect", "100-continue")
 	}
@@ -215,12 +224,13 @@ func (c *Client) exchange(ctx context.Context, base string, r *request) (*reply,
 }
 
 // refusalOf finds the reason in the JSON of pico or the text of Durable Streams.
-func refusalOf(got *reply) *RefusalError {
+func (c *Client) refusalOf(got *reply) *RefusalError {
 	const maxMessageBytes = 1 << 10
 	var problem struct{ Error, Message string }
 	if json.Unmarshal(got.body, &problem) != nil && strings.HasPrefix(got.header.Get("Content-Type"), "text/plain") {
 		problem.Message = strings.TrimSpace(string(got.body))
 	}
 	message := cmp.Or(problem.Message, problem.Error, got.header.Get("X-Error"))
-	return &RefusalError{Status: got.status, Message: message[:min(len(message), maxMessageBytes)], header: got.header}
+	message = strings.Replace(message, "with ?partition=", "with --partition ", 1) // The node advises in the words of HTTP.
+	return &RefusalError{Status: got.status, Message: message[:min(len(message), maxMessageBytes)], header: got.header, token: c.Token}
 }

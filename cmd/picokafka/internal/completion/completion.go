@@ -16,6 +16,7 @@ import (
 
 	"github.com/alecthomas/kong"
 
+	"github.com/picokafka/picokafka/cmd/picokafka/internal/admin"
 	"github.com/picokafka/picokafka/cmd/picokafka/internal/profile"
 	"github.com/picokafka/picokafka/cmd/picokafka/internal/report"
 )
@@ -152,7 +153,7 @@ func (l *partialLine) values(ctx context.Context, value *kong.Value, typed strin
 		return l.streams(ctx, typed)
 	}
 	if value.Enum == "" {
-		return nil
+		return admin.Choices(value.Tag.Get("completes"))
 	}
 	return value.EnumSlice()
 }

@@ -14,10 +14,17 @@ import (
 func (l *partialLine) streams(ctx context.Context, typed string) (names []string) {
 	ctx, cancel := context.WithTimeout(ctx, lookupTimeout)
 	defer cancel()
-	c, err := profile.Flags{
-		Given:   profile.Profile{Endpoint: cmp.Or(l.given["endpoint"], os.Getenv("PICO_ENDPOINT")), Protocol: string(client.Pico)},
+	flags := profile.Flags{
+		Given: profile.Profile{
+			Endpoint: cmp.Or(l.given["endpoint"], os.Getenv("PICO_ENDPOINT")), Protocol: string(client.Pico),
+			CACertificate: cmp.Or(l.given["ca-certificate"], os.Getenv("PICO_CA_CERTIFICATE")),
+		},
 		Profile: cmp.Or(l.given["profile"], os.Getenv("PICO_PROFILE")),
-	}.Client(nil)
+	}
+	if token, ok := l.given["token"]; ok {
+		flags.Token = &token
+	}
+	c, err := flags.Client(nil)
 	if err != nil {
 		return nil
 	}
@@ -27,10 +34,11 @@ func (l *partialLine) streams(ctx context.Context, typed string) (names []string
 		if err != nil {
 			break
 		}
-		if bare {
-			entry.Name = strings.TrimPrefix(entry.Name, "/")
+		name := strings.TrimPrefix(entry.Name, "/") // With an auto-prefix token it has none.
+		if !bare {
+			name = "/" + name
 		}
-		names = append(names, entry.Name)
+		names = append(names, name)
 	}
 	return names
 }

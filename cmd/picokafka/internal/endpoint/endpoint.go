@@ -1,4 +1,8 @@
-// Package endpoint holds what the clients of a node's two HTTP listeners share.
+// Package endpoint holds what the clients of a node's listeners share: addresses, tokens and TLS.
+//
+// Invariants:
+//   - No error holds a token, or a password from a URL.
+//   - A node's certificate is always verified.
 package endpoint
 
 import (
@@ -17,8 +21,11 @@ func Parse(flag, value, example string) (string, error) {
 	if err != nil || u.Scheme != "http" && u.Scheme != "https" || u.Host == "" || u.User != nil || strings.ContainsAny(value, "?#") {
 		return "", fmt.Errorf("%s must be a URL such as %s, with no password or query", flag, example)
 	}
-	return strings.TrimSuffix(value, "/"), nil
+	return u.Scheme + strings.TrimSuffix(value[len(u.Scheme):], "/"), nil // The scheme in lower case.
 }
+
+// IsTLS is for a URL from Parse.
+func IsTLS(base string) bool { return strings.HasPrefix(base, "https:") }
 
 // DialError returns why no connection was made. If it is not nil, nothing of the request was sent.
 func DialError(err error) error {

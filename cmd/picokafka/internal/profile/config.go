@@ -5,9 +5,12 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"path/filepath"
 	"regexp"
 	"strconv"
+	"strings"
 
+	"github.com/picokafka/picokafka/cmd/picokafka/internal/endpoint"
 	"github.com/picokafka/picokafka/cmd/picokafka/internal/report"
 )
 
@@ -17,7 +20,7 @@ type Command struct {
 	Get  getVerb  `cmd:"" help:"Show a profile."`
 	Ls   listVerb `cmd:"" help:"List the profiles."`
 	Use  useVerb  `cmd:"" help:"Make a profile the default."`
-	Rm   rmVerb   `cmd:"" help:"Remove a profile."`
+	Rm   rmVerb   `cmd:"" help:"Remove a profile and its stored token."`
 	Path pathVerb `cmd:"" help:"Print where profiles are kept."`
 }
 
@@ -38,17 +41,25 @@ type setVerb struct {
 }
 
 func (setVerb) Help() string {
-	return `Example:
+	return `A profile's token is stored by auth login. Example:
 
     picokafka config set staging --endpoint http://node1:4437 --http2`
 }
 
-func (v setVerb) Execute(context.Context, report.Console) error {
+func (v setVerb) Execute(context.Context, report.Console) (err error) {
 	if !validName.MatchString(v.Name) {
 		return fmt.Errorf("a profile's name is up to 64 letters and digits, with . _ or - between them, and %q is not", v.Name)
 	}
 	if v.Given == (Profile{}) {
-		return errors.New("there is nothing to save: give --endpoint, --protocol or --http2")
+		return errors.New("there is nothing to save: give --endpoint, --protocol, --http2 or --ca-certificate")
+	}
+	if authorities := v.Given.CACertificate; authorities != "" && authorities != none {
+		if _, err := endpoint.LoadRoots(authorities); err != nil {
+			return err
+		}
+		if v.Given.CACertificate, err = filepath.Abs(authorities); err != nil { // A profile works in any folder.
+			return err
+		}
 	}
 	return update(func(f *file) error {
 		f.Profiles[v.Name] = v.Given.over(f.Profiles[v.Name])
@@ -83,8 +94,11 @@ func (v getVerb) Execute(_ context.Context, console report.Console) error {
 
 func (f *file) print(console report.Console, name string) error {
 	p := f.Profiles[name].withDefaults()
-	_, err := fmt.Fprintln(console.Out, report.Quote(name), report.Field("endpoint", p.Endpoint), report.Field("protocol", p.Protocol),
-		"http2="+strconv.FormatBool(*p.HTTP2), "default="+strconv.FormatBool(name == f.Default))
+	fields := []string{report.Quote(name), report.Field("endpoint", p.Endpoint), report.Field("protocol", p.Protocol), "http2=" + strconv.FormatBool(*p.HTTP2)}
+	if p.CACertificate != "" {
+		fields = append(fields, report.Field("ca_certificate", p.CACertificate))
+	}
+	_, err := fmt.Fprintln(console.Out, strings.Join(fields, " "), "default="+strconv.FormatBool(name == f.Default))
 	return err
 }
 
@@ -139,11 +153,14 @@ func (rmVerb) Help() string {
 
 func (v rmVerb) Execute(context.Context, report.Console) error {
 	return update(func(f *file) error {
-		_, err := f.profile(v.Name)
+		if _, err := f.profile(v.Name); err != nil {
+			return err
+		}
 		delete(f.Profiles, v.Name)
 		if f.Default == v.Name {
 			f.Default = ""
 		}
+		_, err := DropToken(v.Name) // First, so that a later profile of this name cannot inherit it.
 		return err
 	})
 }

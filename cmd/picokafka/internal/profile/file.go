@@ -11,6 +11,8 @@ import (
 	"slices"
 
 	"github.com/BurntSushi/toml"
+
+	"github.com/picokafka/picokafka/cmd/picokafka/internal/lines"
 )
 
 const maxFileBytes = 1 << 20
@@ -39,15 +41,14 @@ func load() (*file, error) {
 	if err != nil {
 		return f, nil // An account with no home has no profiles.
 	}
-	switch info, err := os.Stat(name); {
-	case errors.Is(err, fs.ErrNotExist):
+	text, err := lines.FileText(name, maxFileBytes)
+	if errors.Is(err, fs.ErrNotExist) {
 		return f, nil
-	case err != nil:
-		return nil, err
-	case info.Size() > maxFileBytes:
-		return nil, fmt.Errorf("%s is over %d bytes, and so not a file of profiles", name, maxFileBytes)
 	}
-	decoded, err := toml.DecodeFile(name, f)
+	if err != nil {
+		return nil, err
+	}
+	decoded, err := toml.Decode(string(text), f)
 	if err != nil {
 		return nil, fmt.Errorf("%s: %w", name, err)
 	}
@@ -89,11 +90,16 @@ func update(change func(*file) error) error {
 	if err != nil {
 		return err
 	}
+	return replace(name, f)
+}
+
+// replace leaves the old file or the new one, whatever fails.
+func replace[Content *file | credentials](name string, content Content) error {
 	if target, err := filepath.EvalSymlinks(name); err == nil {
 		name = target // A link into someone's dotfiles stays one.
 	}
 	if info, err := os.Stat(name); err == nil && !info.Mode().IsRegular() {
-		return fmt.Errorf("%s is not a regular file, so profiles cannot be saved there", name)
+		return fmt.Errorf("%s is not a regular file, so nothing can be saved there", name)
 	}
 	if err := os.MkdirAll(filepath.Dir(name), 0o700); err != nil {
 		return err
@@ -105,7 +111,7 @@ func update(change func(*file) error) error {
 	defer os.Remove(fresh.Name())
 	encoder := toml.NewEncoder(fresh)
 	encoder.Indent = ""
-	if err := cmp.Or(encoder.Encode(f), fresh.Sync(), fresh.Close()); err != nil {
+	if err := cmp.Or(encoder.Encode(content), fresh.Sync(), fresh.Close()); err != nil {
 		return err
 	}
 	return os.Rename(fresh.Name(), name)

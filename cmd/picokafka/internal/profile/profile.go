@@ -1,9 +1,10 @@
 // Package profile holds the flags that say which cluster a verb talks to, the
-// file that saves them under names, and the verbs of picokafka config.
+// files that save them and their tokens under names, and the verbs of picokafka config.
 //
 // Invariants:
 //   - A flag wins over its variable, a variable over the profile, and the profile over the default.
-//   - The file is replaced whole, and only its owner can read it.
+//   - A file is replaced whole, and only its owner can read it.
+//   - Tokens are only in credentials.toml, and no error repeats any of that file.
 //   - A file that cannot be understood is an error. It is never ignored or overwritten.
 package profile
 
@@ -15,7 +16,6 @@ import (
 	"slices"
 	"strconv"
 	"strings"
-	"time"
 
 	"github.com/picokafka/picokafka/cmd/picokafka/internal/client"
 )
@@ -23,7 +23,11 @@ import (
 // Kafka is the protocol that only bench speaks.
 const Kafka = "kafka"
 
-const defaultKafkaEndpoint = "127.0.0.1:9092"
+const (
+	defaultKafkaEndpoint = "127.0.0.1:9092"
+	// none takes the place of a saved --ca-certificate.
+	none = "none"
+)
 
 // Protocols are the values of --protocol.
 var Protocols = []string{string(client.Pico), string(client.DS), Kafka}
@@ -33,15 +37,24 @@ type Profile struct {
 	Endpoint string `toml:"endpoint,omitempty" group:"Connection" placeholder:"URL" help:"Any node's stream listener, or several with commas (default http://127.0.0.1:4437)."`
 	Protocol string `toml:"protocol,omitempty" group:"Connection" placeholder:"NAME" completes:"protocol" help:"pico (the default), or ds for Durable Streams. bench also takes kafka."`
 	HTTP2    *bool  `toml:"http2,omitempty" group:"Connection" name:"http2" env:"PICO_HTTP2" help:"Speak HTTP/2."`
+
+	CACertificate string `toml:"ca_certificate,omitempty" group:"Connection" name:"ca-certificate" placeholder:"PATH" completes:"file" help:"A PEM file of authorities to trust besides the system's, or none."`
 }
 
 // over fills what p lacks from fallback.
 func (p Profile) over(fallback Profile) Profile {
-	return Profile{cmp.Or(p.Endpoint, fallback.Endpoint), cmp.Or(p.Protocol, fallback.Protocol), cmp.Or(p.HTTP2, fallback.HTTP2)}
+	merged := Profile{
+		cmp.Or(p.Endpoint, fallback.Endpoint), cmp.Or(p.Protocol, fallback.Protocol), cmp.Or(p.HTTP2, fallback.HTTP2),
+		cmp.Or(p.CACertificate, fallback.CACertificate),
+	}
+	if merged.CACertificate == none {
+		merged.CACertificate = ""
+	}
+	return merged
 }
 
 func (p Profile) withDefaults() Profile {
-	defaults := Profile{client.DefaultEndpoint, string(client.Pico), new(false)}
+	defaults := Profile{Endpoint: client.DefaultEndpoint, Protocol: string(client.Pico), HTTP2: new(false)}
 	if p.Protocol == Kafka {
 		defaults.Endpoint = defaultKafkaEndpoint
 	}
@@ -79,49 +92,9 @@ func (p Profile) config() client.Config {
 	return client.Config{Endpoints: p.Endpoints(), Protocol: client.Protocol(p.Protocol), HTTP2: *p.HTTP2}
 }
 
-// Flags are those of every verb that talks to a stream listener.
-type Flags struct {
-	Given    Profile       `embed:""`
-	Profile  string        `group:"Connection" placeholder:"NAME" completes:"profile" help:"Take the flags above from this profile, and not from the default one."`
-	RetryFor time.Duration `group:"Connection" default:"1m" help:"How long to retry a request while its node is away."`
-}
-
-// Resolve returns a profile in which everything is set.
-func (f Flags) Resolve() (Profile, error) {
-	saved, err := load()
-	if err != nil {
-		return Profile{}, err
-	}
-	var chosen Profile
-	if name := cmp.Or(f.Profile, saved.Default); name != "" {
-		if chosen, err = saved.profile(name); err != nil {
-			return Profile{}, err
-		}
-	}
-	if f.RetryFor < 0 {
-		return Profile{}, errors.New("--retry-for must not be negative")
-	}
-	resolved := f.Given.over(chosen).withDefaults()
-	return resolved, resolved.check()
-}
-
-// Client returns a new client. onRetry may be nil.
-func (f Flags) Client(onRetry func(error)) (*client.Client, error) {
-	resolved, err := f.Resolve()
-	if err != nil {
-		return nil, err
-	}
-	if resolved.Protocol == Kafka {
-		return nil, errors.New("only bench speaks Kafka: give --protocol pico or ds, which reach the same records")
-	}
-	config := resolved.config()
-	config.RetryFor, config.OnRetry = f.RetryFor, onRetry
-	return client.New(config)
-}
-
 // IsFlag reports whether a word names one of Flags.
 func IsFlag(word string) bool {
-	return slices.Contains([]string{"--endpoint", "--protocol", "--http2", "--profile", "--retry-for"}, word)
+	return slices.Contains([]string{"--endpoint", "--protocol", "--http2", "--ca-certificate", "--token", "--profile", "--retry-for"}, word)
 }
 
 // Hoist moves connection flags from before the verb to after it, where the grammar has them.
@@ -141,7 +114,7 @@ func Hoist(args []string) []string {
 		return args
 	}
 	afterVerb := leading + 1
-	if args[leading] == "config" || args[leading] == "schema" {
+	if slices.Contains([]string{"auth", "config", "schema"}, args[leading]) {
 		afterVerb = min(afterVerb+1, len(args))
 	}
 	return slices.Concat(args[leading:afterVerb], args[:leading], args[afterVerb:])

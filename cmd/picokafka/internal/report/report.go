@@ -44,6 +44,9 @@ func (p *Printer) Object(object json.RawMessage) error {
 	return p.printFields(object, "\n")
 }
 
+// Word prints a verb's whole result as it is, for a script to capture. It is not for JSON.
+func (p *Printer) Word(text string) { fmt.Fprintln(p.data, Quote(text)) }
+
 // Section is Object for one part of a result, which JSON has under name.
 // Lines leave out the members in tooLong.
 func (p *Printer) Section(name string, object json.RawMessage, tooLong ...string) error {

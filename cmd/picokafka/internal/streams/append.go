@@ -49,7 +49,11 @@ func (v appendVerb) Execute(ctx context.Context, console report.Console) error {
 		input = file
 	}
 	return v.Target.withOnePartition(ctx, console, func(s session, info client.Info) error {
-		return v.append(ctx, s, cmp.Or(v.ContentType, info.ContentType), input)
+		contentType := cmp.Or(v.ContentType, info.ContentType)
+		if contentType == "" && s.Protocol == client.DS {
+			return errors.New("--protocol ds needs the stream's type: give --content-type, or a --token that has head")
+		}
+		return v.append(ctx, s, contentType, input)
 	})
 }
 

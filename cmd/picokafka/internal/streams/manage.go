@@ -122,6 +122,9 @@ func (v listVerb) Execute(ctx context.Context, console report.Console) error {
 	out := bufio.NewWriter(console.Out)
 	var incomplete error
 	for entry, err := range c.List(ctx, "/"+strings.TrimPrefix(v.Prefix, "/"), int(v.Limit)) {
+		if c.Token != nil && c.LacksRight(err) {
+			err = fmt.Errorf("%w, or a --prefix within its own", err)
+		}
 		if err != nil {
 			return cmp.Or(out.Flush(), err)
 		}
@@ -145,12 +148,12 @@ func (describeVerb) Help() string {
 }
 
 func (v describeVerb) Execute(ctx context.Context, console report.Console) error {
-	return v.alter(ctx, console, nil)
+	return v.print(console, func(s session) (json.RawMessage, error) { return s.Describe(ctx) })
 }
 
-func (v describeVerb) alter(ctx context.Context, console report.Console, changes map[string]json.RawMessage) error {
+func (v describeVerb) print(console report.Console, ask func(session) (json.RawMessage, error)) error {
 	return v.Target.with(console, func(s session) error {
-		settings, err := s.Alter(ctx, changes)
+		settings, err := ask(s)
 		if err != nil {
 			return err
 		}
@@ -203,7 +206,7 @@ func (v alterVerb) Execute(ctx context.Context, console report.Console) error {
 	if len(changes) == 0 {
 		return errors.New("there is nothing to change: give --kafka-topic, --partitions, --retention-ms, --retention-bytes, --schema or --schema-validate")
 	}
-	return v.Result.alter(ctx, console, changes)
+	return v.Result.print(console, func(s session) (json.RawMessage, error) { return s.Alter(ctx, changes) })
 }
 
 type trimVerb struct {

@@ -5,6 +5,7 @@
 //   - When append fails, it says which lines are stored: all before the one that it names, and none after.
 //   - A record is printed on one line and cannot act on a terminal, unless raw output is asked for.
 //   - Only the connection flags have variables.
+//   - A verb needs no right but its own: one that cannot have HEAD's answer does without.
 package streams
 
 import (
@@ -76,20 +77,22 @@ func (a partitionArgs) with(console report.Console, work func(session) error) er
 	return err
 }
 
-// withOnePartition is for a verb that cannot work on several at once.
+// withOnePartition is for a verb that cannot work on several at once. The Info is empty if the token lacks head.
 func (a partitionArgs) withOnePartition(ctx context.Context, console report.Console, work func(session, client.Info) error) error {
 	return a.with(console, func(s session) error {
-		info, err := s.Head(ctx)
-		if err != nil {
+		info, err := s.HeadIfAllowed(ctx)
+		switch {
+		case err != nil:
 			return err
-		}
-		if a.Partition == nil {
-			if info.Next == "" {
-				return fmt.Errorf("%s has %s partitions: choose one with --partition, counted from 0", s.Name, cmp.Or(info.Partitions, "several"))
-			}
+		case a.Partition != nil:
+		case info == nil:
+			s.Stream = s.Sole()
+		case info.Next == "":
+			return fmt.Errorf("%s has %s partitions: choose one with --partition, counted from 0", s.Name, cmp.Or(info.Partitions, "several"))
+		default:
 			// If the stream gains partitions meanwhile, requests and their retries must still reach this one.
 			s.Stream = s.Partition(0)
 		}
-		return work(s, info)
+		return work(s, *cmp.Or(info, &client.Info{}))
 	})
 }
