@@ -43,3 +43,26 @@ func TestAppendAndTailFollowAStreamToEachNewOwner(t *testing.T) {
 	w.feed(t)
 	w.finish(t, p, "/s")
 }
+
+func TestAVerbsTokenReachesTheOwnerOverTLS(t *testing.T) {
+	t.Parallel()
+	if _, err := launch.FindPostgres(); err != nil {
+		needTools(t, "postgres")
+	}
+	certificate, err := launch.NewCertificate(t.TempDir())
+	check(t, err)
+	cluster, err := launch.StartCluster(deadline(t), launch.ClusterConfig{
+		Binary: newNode(t).Binary, Dir: t.TempDir(), WALInPostgres: true, Flags: clusterFlags, Certificate: certificate, RootToken: launch.NewRootToken(),
+	}, 2)
+	check(t, err)
+	t.Cleanup(cluster.Close)
+	o := newOperator(t, &node{Pico: cluster.Node(1)})
+	tenant := o.issue(t, "tenant --stream-prefix=/t1/ --auto-prefix --op=create,append,read --audience=pico")
+	o.run(t, "", tenant, "create", "/s")
+	eventually(t, "the stream is on node 2", func() bool {
+		_, err := o.try(t, "", "admin", "transfer", "/t1/s", "--wait", "--to-node=2")
+		return err == nil
+	})
+	o.run(t, "a\nb\n", tenant, "append", "/s")
+	expectEqual(t, "read", o.run(t, "", tenant, "read", "/s", "--http2"), "0\ta\n1\tb\n")
+}
