@@ -168,6 +168,7 @@ func TestNoVerbShowsAToken(t *testing.T) {
 		{"ls --ca-certificate " + o.node.Certificate.KeyFile, "holds no certificate"},
 		{"append /s --ca-certificate=none", "with --ca-certificate"},
 		{"admin tokens revoke a --ca-certificate=none", "with --ca-certificate"},
+		{"admin nodes --admin-endpoint=http://" + o.node.AdminAddr, "give --admin-endpoint with https://"},
 		{"ls --help", "$PICO_TOKEN"},
 		{"admin --help", "$PICO_ADMIN_TOKEN"},
 		{"config set a --token " + wire, "unknown flag --token"},

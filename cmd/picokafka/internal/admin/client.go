@@ -83,6 +83,9 @@ func (c *client) explainSilence(method string, err error) error {
 }
 
 func (c *client) explainRefusal(status int, reply []byte) error {
+	if status == http.StatusBadRequest && !endpoint.IsTLS(c.endpoint) && !json.Valid(reply) && bytes.Contains(bytes.ToLower(reply), []byte("https")) {
+		return fmt.Errorf("%s speaks TLS: give --admin-endpoint with https://", c.endpoint)
+	}
 	var refusal struct{ Error, Message string }
 	// Only the stream listener's errors have a message.
 	if json.Unmarshal(reply, &refusal) != nil || refusal.Error == "" || refusal.Message != "" {

@@ -3,12 +3,13 @@ package auth
 import (
 	"context"
 	"errors"
+	"fmt"
 	"io"
 	"os"
+	"strings"
 
 	"golang.org/x/term"
 
-	"github.com/picokafka/picokafka/cmd/picokafka/internal/lines"
 	"github.com/picokafka/picokafka/cmd/picokafka/internal/report"
 )
 
@@ -19,8 +20,11 @@ var errNoInput = errors.New("no token was given")
 // readSecret takes one line from a terminal, or all of any other input.
 func readSecret(ctx context.Context, console report.Console) (string, error) {
 	read := func() (string, error) {
-		text, err := lines.Text(console.In, "standard input", maxSecretBytes)
-		return string(text), err
+		text, err := io.ReadAll(io.LimitReader(console.In, maxSecretBytes+1))
+		if len(text) > maxSecretBytes {
+			return "", fmt.Errorf("standard input is over %d bytes, and so not a token", maxSecretBytes)
+		}
+		return strings.TrimPrefix(string(text), "\uFEFF"), err
 	}
 	if tty, ok := console.In.(*os.File); ok && report.IsTerminal(tty) {
 		before, err := term.MakeRaw(int(tty.Fd())) // Before the prompt, so that no quick paste is shown.

@@ -7,7 +7,7 @@ import (
 	"fmt"
 	"net/http"
 
-	"github.com/picokafka/picokafka/cmd/picokafka/internal/lines"
+	"github.com/picokafka/picokafka/cmd/picokafka/internal/textfile"
 )
 
 const maxRootsBytes = 4 << 20
@@ -17,9 +17,9 @@ func LoadRoots(path string) (*x509.CertPool, error) {
 	if path == "" {
 		return nil, nil
 	}
-	text, err := lines.FileText(path, maxRootsBytes)
+	text, err := textfile.Read(path, maxRootsBytes)
 	if err != nil {
-		return nil, fmt.Errorf("--ca-certificate: %w", err)
+		return nil, fmt.Errorf("--ca-certificate: %s: %w", path, err)
 	}
 	roots, err := x509.SystemCertPool()
 	if err != nil {

@@ -9,7 +9,7 @@ import (
 	"github.com/BurntSushi/toml"
 
 	"github.com/picokafka/picokafka/cmd/picokafka/internal/endpoint"
-	"github.com/picokafka/picokafka/cmd/picokafka/internal/lines"
+	"github.com/picokafka/picokafka/cmd/picokafka/internal/textfile"
 )
 
 // unnamed is the name under which a token is stored while no profile is chosen.
@@ -30,12 +30,12 @@ func loadCredentials() (_ credentials, name string, _ error) {
 	if err != nil {
 		return stored, "", nil // An account with no home has no tokens.
 	}
-	text, err := lines.FileText(name, maxFileBytes)
+	text, err := textfile.Read(name, maxFileBytes)
 	if errors.Is(err, fs.ErrNotExist) {
 		return stored, name, nil
 	}
 	if err != nil {
-		return nil, "", err
+		return nil, "", fmt.Errorf("%s: %w", name, err)
 	}
 	if err := toml.Unmarshal(text, &stored); err != nil {
 		// The parser's own words could quote a token.

@@ -12,7 +12,7 @@ import (
 
 	"github.com/BurntSushi/toml"
 
-	"github.com/picokafka/picokafka/cmd/picokafka/internal/lines"
+	"github.com/picokafka/picokafka/cmd/picokafka/internal/textfile"
 )
 
 const maxFileBytes = 1 << 20
@@ -41,12 +41,12 @@ func load() (*file, error) {
 	if err != nil {
 		return f, nil // An account with no home has no profiles.
 	}
-	text, err := lines.FileText(name, maxFileBytes)
+	text, err := textfile.Read(name, maxFileBytes)
 	if errors.Is(err, fs.ErrNotExist) {
 		return f, nil
 	}
 	if err != nil {
-		return nil, err
+		return nil, fmt.Errorf("%s: %w", name, err)
 	}
 	decoded, err := toml.Decode(string(text), f)
 	if err != nil {
