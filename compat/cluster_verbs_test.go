@@ -152,7 +152,7 @@ func TestEveryAdminVerbHasAnExampleAndIsInTheManual(t *testing.T) {
 	manual, err := os.ReadFile("../docs/admin.md")
 	check(t, err)
 	verbs := regexp.MustCompile(`(?m)^  admin ([a-z-]+)`).FindAllStringSubmatch(adminVerb(t, "", "--help").prints(t).stdout, -1)
-	expectEqual(t, "verbs", len(verbs), 11)
+	expectEqual(t, "verbs", len(verbs), 13)
 	for _, verb := range verbs {
 		adminVerb(t, "", verb[1], "--help").prints(t, "Example", "    picokafka admin ")
 		expectContains(t, "the manual", string(manual), "\n| `"+verb[1])

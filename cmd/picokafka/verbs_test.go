@@ -29,7 +29,7 @@ func grammar(t *testing.T) *kong.Node {
 func ownProfiles(t *testing.T) string {
 	path := filepath.Join(t.TempDir(), "pico", "config.toml")
 	t.Setenv("PICO_CONFIG", path)
-	for _, name := range []string{"PICO_ENDPOINT", "PICO_PROTOCOL", "PICO_HTTP2", "PICO_PROFILE"} {
+	for _, name := range []string{"PICO_ENDPOINT", "PICO_PROTOCOL", "PICO_HTTP2", "PICO_PROFILE", "PICO_TOKEN", "PICO_CA_CERTIFICATE"} {
 		t.Setenv(name, "")
 		os.Unsetenv(name)
 	}
@@ -71,7 +71,7 @@ func TestClientFlagsAreDocumentedAndOnlyThoseThatConnectHaveVariables(t *testing
 		}
 		for _, flag := range verb.Flags {
 			var want []string
-			if profile.IsFlag("--" + flag.Name) {
+			if profile.IsFlag("--"+flag.Name) && flag.Name != "token" { // Package profile reads that variable itself.
 				want = []string{"PICO_" + strings.ToUpper(strings.ReplaceAll(flag.Name, "-", "_"))}
 			}
 			if !slices.Equal(flag.Envs, want) || !regexp.MustCompile("--"+flag.Name+"[` ]").Match(manual) {
@@ -151,17 +151,19 @@ func TestCompletion(t *testing.T) {
 	ownProfiles(t)
 	say(t, "config", "set", "staging", "--http2")
 	for typed, want := range map[string]string{
-		"a":                           "admin append alter",
-		"--profile staging --http2 t": "tail trim",
-		"--profile ":                  "staging",
-		"config use s":                "staging",
-		"admin --json no":             "nodes",
-		"admin transfer /s --":        "--help --version --admin-endpoint --json --partition --to-node --wait",
-		"read /s -o ":                 "text raw json",
-		"bench --output=j":            "--output=json",
-		"append --batch 5 /s ":        ":files",
-		"append /s file ":             "",
-		"completion ":                 "bash zsh fish",
+		"a":                            "admin append alter auth",
+		"--profile staging --http2 t":  "tail trim",
+		"--profile ":                   "staging",
+		"config use s":                 "staging",
+		"admin --json no":              "nodes",
+		"admin transfer /s --":         "--help --version --admin-endpoint --json --token --ca-certificate --profile --partition --to-node --wait",
+		"admin tokens issue a --op cl": "close cluster_read",
+		"ls --ca-certificate ":         ":files",
+		"read /s -o ":                  "text raw json",
+		"bench --output=j":             "--output=json",
+		"append --batch 5 /s ":         ":files",
+		"append /s file ":              "",
+		"completion ":                  "bash zsh fish",
 	} {
 		got := say(t, append([]string{completion.Query}, strings.Split(typed, " ")...)...)
 		if strings.Join(strings.Fields(got), " ") != want {
