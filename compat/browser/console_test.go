@@ -3,6 +3,7 @@
 package browser
 
 import (
+	"encoding/json"
 	"fmt"
 	"net/url"
 	"strings"
@@ -21,7 +22,8 @@ func TestConsole(t *testing.T) {
 	}{
 		{"sign-in", testSignIn}, {"cluster", testCluster}, {"topics", testTopics}, {"keyboard", testKeyboard},
 		{"records", testRecords}, {"markup", testMarkup}, {"tail", testTail}, {"groups", testGroups}, {"schemas", testSchemas},
-		{"themes", testThemes}, {"narrow window", testNarrowWindow}, {"tokens", testTokens}, {"lost node", testLostNode},
+		{"themes", testThemes}, {"narrow window", testNarrowWindow}, {"tokens", testTokens}, {"no right to list", testNoRightToList},
+		{"lost node", testLostNode}, {"open node", testOpenNode},
 	} {
 		passed := t.Run(part.name, func(t *testing.T) {
 			s.t = t
@@ -205,6 +207,8 @@ func testMarkup(o operator, _ site) {
 		o.shoot(fmt.Sprint("markup-record-", offset))
 		o.push("Close")
 	}
+	o.push("Open record 2")
+	o.want("ff003c623e", "download", "Download value")
 }
 
 func testTail(o operator, s site) {
@@ -241,7 +245,7 @@ func testGroups(o operator, s site) {
 	o.follow("analytics")
 	o.see("dashboard", "clicks: 0, 1, 2, 3, 4, 5", "clicks 5")
 	o.shoot("group")
-	o.push("Reset offsets")
+	o.do("insist", "Reset offsets")
 	o.see("Stop the group's consumers first")
 
 	o.do("back")
@@ -352,7 +356,7 @@ func testTokens(o operator, s site) {
 	o.follow("Topics")
 	o.see("This token sees only the streams /app/*", "/app/log")
 	o.want("2", "count", "tbody tr")
-	o.push("Create topic")
+	o.do("insist", "Create topic")
 	o.see("This token lacks the right “create”")
 	o.shoot("reader-topics")
 	o.visit("access")
@@ -370,6 +374,22 @@ func testTokens(o operator, s site) {
 	o.see("one more")
 }
 
+func testNoRightToList(o operator, s site) {
+	var issued struct{ Token string }
+	reply := s.admin("POST /admin/tokens", `{"id":"bare","scope":{"streams":[{"exact":"/app/log"}],"ops":["read"],"audiences":["admin"]}}`)
+	check(o.t, json.Unmarshal([]byte(reply), &issued))
+	o.push("Sign out")
+	o.visit("")
+	o.signIn(issued.Token)
+	o.see("This token may not see topics")
+	o.shoot("no-right-to-list")
+	o.fill("Path or Kafka name", "/app/log")
+	o.push("Open")
+	o.see("one more")
+	o.push("Sign out")
+	o.signIn(s.root)
+}
+
 func testLostNode(o operator, s site) {
 	o.follow("Cluster")
 	o.see("3 of 3", "Node 3 serving")
@@ -381,4 +401,30 @@ func testLostNode(o operator, s site) {
 	o.follow("Groups")
 	o.see("Could not load groups", "Try again")
 	o.shoot("no-answer")
+}
+
+// testOpenNode is a newcomer's first look: one node, no tokens, and nothing in it.
+func testOpenNode(o operator, s site) {
+	node, err := launch.NewPico(s.Node(1).Binary, o.t.TempDir())
+	check(o.t, err)
+	check(o.t, node.Start(deadline(o.t)))
+	defer node.Kill()
+	o.url = "http://" + node.AdminAddr
+	o.visit("")
+	o.see("No token needed", "1 of 1", "Nothing to rank")
+	o.miss("Sign out")
+	o.shoot("empty-cluster")
+	for _, page := range []string{"Groups", "Tokens", "Topics"} {
+		o.follow(page)
+		o.see("No " + strings.ToLower(page))
+	}
+	o.shoot("empty-topics")
+	o.push("Create topic")
+	o.fill("Name", "first")
+	o.push("Create")
+	o.see("Created first")
+	o.push("Move partition 0")
+	o.see("No other node is serving")
+	o.follow("Records")
+	o.see("This partition is empty")
 }

@@ -1,6 +1,7 @@
 // Works the console as a person would: by what its controls are called. Each line of input is
 // [action, ...arguments] in JSON, and gets a line of output: {"result": "..."} or {"error": "..."}.
 // Any action fails once the page has thrown, broken its policy, or sent a token where it must not.
+import { readFile } from "node:fs/promises";
 import { createInterface } from "node:readline";
 import { chromium } from "playwright-core";
 
@@ -49,7 +50,9 @@ const actions = {
   reload: () => page.reload(),
   back: () => page.goBack(),
   address: () => page.evaluate(() => location.hash),
-  click: async (role, name) => (await named(role, name)).click({ force: true }),
+  click: async (role, name) => (await named(role, name)).click(),
+  /** Clicks a button that is marked as unavailable. */
+  insist: async name => (await named("button", name)).click({ force: true }),
   fill: async (label, text) => (await labelled(label)).fill(text),
   choose: async (label, value) => (await labelled(label)).selectOption(value),
   press: key => page.keyboard.press(key),
@@ -65,6 +68,11 @@ const actions = {
   stored: () => page.evaluate(() => JSON.stringify({ session: Object.keys(sessionStorage), local: Object.keys(localStorage), cookie: document.cookie })),
   resize: width => page.setViewportSize({ ...wide, width: Number(width) || wide.width }),
   overflow: () => page.evaluate(() => String(document.documentElement.scrollWidth - innerWidth)),
+
+  async download(name) {
+    const [file] = await Promise.all([page.waitForEvent("download"), actions.click("button", name)]);
+    return (await readFile(await file.path())).toString("hex");
+  },
 
   /** Counts the requests of some milliseconds in a hidden tab. */
   async callsWhileHidden(ms) {

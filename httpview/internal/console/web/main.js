@@ -18,6 +18,7 @@ import { topicsPage } from "./pages/topics.js";
 import { closeDialogs } from "./ui/dialog.js";
 import { createShell } from "./ui/shell.js";
 import { failure } from "./ui/states.js";
+import { clearToast } from "./ui/toast.js";
 import { heading } from "./ui/widgets.js";
 
 /** @type {Record<string, import("./lib/router.js").Page>} */
@@ -44,6 +45,7 @@ function leavePage() {
   visit.abort();
   visit = new AbortController();
   closeDialogs();
+  clearToast();
 }
 
 function showPage() {

@@ -6,7 +6,7 @@ import { go } from "../lib/router.js";
 import { formDialog } from "../ui/dialog.js";
 import { field, input, select, sideBySide, wholeNumber } from "../ui/form.js";
 import { notice } from "../ui/states.js";
-import { toast } from "../ui/toast.js";
+import { toast, toastOnNextPage } from "../ui/toast.js";
 import { name } from "../ui/widgets.js";
 
 /** @param {string} text */
@@ -51,7 +51,7 @@ export const deleteGroup = group => formDialog({
   content: h("p", {}, "This deletes ", h("strong", {}, name(group)), " and its committed offsets. It cannot be undone."),
   async act() {
     await remove(path`admin/groups/${group}`);
-    toast(`Deleted ${group}.`);
+    toastOnNextPage(`Deleted ${group}.`);
     go("groups");
   },
 });

@@ -5,7 +5,7 @@ import { counted } from "../lib/format.js";
 import { go } from "../lib/router.js";
 import { formDialog } from "../ui/dialog.js";
 import { checkbox, field, input, select, sideBySide, textarea, wholeNumber } from "../ui/form.js";
-import { toast } from "../ui/toast.js";
+import { toast, toastOnNextPage } from "../ui/toast.js";
 import { name } from "../ui/widgets.js";
 
 const dayMs = 86_400_000;
@@ -36,7 +36,7 @@ export const createTopic = () => formDialog({
     };
     /** @type {import("../lib/types.js").Topic} */
     const topic = await post("admin/topics", { name: form.text("name").trim(), partitions: Number(form.text("partitions")), configs });
-    toast(`Created ${topic.name}.`);
+    toastOnNextPage(`Created ${topic.name}.`);
     go("topics", topic.stream);
   },
 });
@@ -51,7 +51,7 @@ export const deleteTopic = topic => formDialog({
   async act(form) {
     if (form.text("path") !== topic.stream) throw new Error("that is not the topic's path, so nothing was deleted");
     await remove(path`admin/topics/${topic.stream}`);
-    toast(`Deleted ${topic.stream}.`);
+    toastOnNextPage(`Deleted ${topic.stream}.`);
     go("topics");
   },
 });
@@ -92,7 +92,7 @@ export async function moveStream(id, { partition, ownerNodeId }, done) {
   formDialog({
     title: `Move partition ${partition}`, verb: "Move",
     content: [
-      h("p", {}, `Node ${ownerNodeId} owns it now. Its clients pause for a moment, and then follow it.`),
+      h("p", {}, `Node ${ownerNodeId} owns it now. Clients follow it after a short pause.`),
       field("To node", others ? select("node", others.map(node => [node.nodeId, `Node ${node.nodeId}, with ${counted(node.streamCount, "partition")}`]))
         : wholeNumber("node", { required: true })),
     ],

@@ -19,8 +19,9 @@ const shown = signal => new Promise(resolve => document.addEventListener("visibi
  * @param {AbortSignal} signal @param {number} everyMs @param {() => Promise<boolean>} step
  */
 export async function poll(signal, everyMs, step) {
-  while (!signal.aborted && await step()) {
-    await pause(signal, everyMs);
+  for (;;) {
     while (document.hidden) await shown(signal);
+    if (signal.aborted || !await step()) return;
+    await pause(signal, everyMs);
   }
 }

@@ -57,10 +57,13 @@ export function follow(selection, prepare) {
   let skipped = 0;
   return async (/** @type {AbortSignal} */ signal) => {
     const last = from === null ? pageRecords : isFiltered(selection) ? filteredTailOffsets : tailRecords;
-    const page = await read(selection, { from, last, limit: tailRecords }, signal);
+    const page = await read(selection, { from, last, limit: tailRecords }, signal).catch(error => {
+      if (isStatus(error, 400, 404)) [from, kept] = [null, []]; // A topic that is made again has new offsets.
+      throw error;
+    });
     skipped += page.fromOffset - (from ?? page.fromOffset);
     from = page.nextOffset;
-    const fresh = page.items.map(record => ({ record: prepare(record), chars: (record.body ?? record.body_b64 ?? "").length }));
+    const fresh = page.items.map(record => ({ record: prepare(record), chars: JSON.stringify(record).length }));
     let room = mostTailChars;
     kept = [...fresh.reverse(), ...kept].slice(0, tailRecords).filter(({ chars }, i) => (room -= chars) >= 0 || i === 0);
     return { records: kept.map(({ record }) => record), skipped };

@@ -33,7 +33,7 @@ export function accessPage() {
     h("div", { class: "halves" },
       card("Token", tokenFacts(token)),
       card("In the console", table("tasks", [
-        ["Task", ([task]) => task, "wide"],
+        ["Task", ([task]) => task],
         ["Needs", ([, ops]) => muted(ops.join(" or ")), "nowrap minor"],
         ["Allowed", ([, ops]) => can(...ops) ? badge("yes", "good") : badge("no")],
       ], tasks, ([task]) => task))),

@@ -73,6 +73,7 @@ export function clusterPage({ signal }) {
     load: signal => Promise.all([/** @type {Promise<Cluster>} */ (get("admin/cluster", { signal })), can("node_read") ? listNodes(signal) : null]),
     render: ([cluster, nodes]) => summary(cluster, nodes?.items ?? []),
   });
+  if (!can("cluster_read", "node_read")) return [heading({ title: "Cluster" }), head.element]; // One refusal says it all.
   const nodes = panel({
     signal, what: "nodes and their charts", everyMs: sampleEveryMs,
     async load(signal) {
@@ -80,6 +81,7 @@ export function clusterPage({ signal }) {
       const running = items.filter(node => !["stopped", "fenced"].includes(node.state)).map(node => node.nodeId);
       const silent = await sample(running, signal);
       charts.update();
+      head.redraw();
       return { items, silent, tooMany: running.length > mostNodes };
     },
     render: ({ items, silent, tooMany }) => [
@@ -88,6 +90,6 @@ export function clusterPage({ signal }) {
       nodeTable(items),
     ],
   });
-  const top = panel({ signal, what: "the top topics", load: signal => get("admin/overview", { signal }), render: topTopics });
-  return [heading({ title: "Cluster" }), head.element, can("node_read") && charts.element, card("Nodes", nodes.element), top.element];
+  const top = can("cluster_read") && panel({ signal, what: "the top topics", load: signal => get("admin/overview", { signal }), render: topTopics }).element;
+  return [heading({ title: "Cluster" }), head.element, can("node_read") && charts.element, card("Nodes", nodes.element), top];
 }

@@ -58,7 +58,7 @@ export function topicsPage({ query, signal }) {
     load: request => request.search ? search(request) : get("admin/topics", { signal: request.signal, query: { cursor: request.cursor, limit: request.limit } }),
     keyOf: topic => topic.id,
     columns: () => [
-      ["Stream", topic => link(["topics", topic.stream], topic.stream), "half"],
+      ["Stream", topic => link(["topics", topic.stream], topic.stream), "wide"],
       ["Kafka name", topic => topic.name ? name(topic.name) : muted("HTTP only"), "minor"],
       ["Content type", topic => muted(topic.contentType), "minor"],
       ["Partitions", topic => count(topic.partitions), "number"],

@@ -2,7 +2,7 @@
 import { h, patch, svg } from "../lib/dom.js";
 import { longestGapMs } from "../lib/traffic.js";
 
-const height = 168, margin = { top: 10, right: 16, bottom: 24, left: 72 };
+const height = 168, margin = { top: 10, right: 24, bottom: 24, left: 72 };
 /** The time axis grows with the history: each is a span and the step of its labels, in seconds. */
 const spans = [[30, 10], [60, 20], [120, 30], [180, 60], [300, 60]];
 
@@ -72,7 +72,7 @@ export function chart({ title, series, format, least, base = 1000, whenIdle = "N
       series.map(([figure], i) => svg("g", { class: `series-${i}` }, runsOf(shown, figure).map(run => {
         const line = run.map(([atMs, value]) => `${x(atMs).toFixed(1)},${y(value).toFixed(1)}`).join("L");
         return [svg("path", { class: "area", d: `M${x(run[0][0])},${bottom}L${line}V${bottom}Z` }), svg("path", { class: "line", d: `M${line}h0` })];
-      }))),
+      }), picked && picked[figure] !== null && svg("circle", { cx: x(picked.atMs), cy: y(picked[figure]), r: 3 }))),
       pointerX !== null && picked && svg("line", { class: "cursor", x1: x(picked.atMs), x2: x(picked.atMs), y1: margin.top, y2: bottom }),
       peaks.every(value => value === null) &&
         svg("text", { class: "hint", x: (margin.left + right) / 2, y: bottom / 2, "text-anchor": "middle" }, points.length ? whenIdle : "Measuring…")));

@@ -3,15 +3,18 @@ import { h } from "../lib/dom.js";
 import { count } from "../lib/format.js";
 import { badge, bar } from "./widgets.js";
 
+/** Otherwise a lag of 1 would fill its bar. */
+const leastScale = 100;
+
 /**
  * @template {{lag: number | null, unavailable?: string}} T
  * @param {T[]} items
  * @returns {import("./table.js").Column<T>[]}
  */
 export function lagColumns(items) {
-  const most = Math.max(...items.map(item => item.lag ?? 0));
+  const most = Math.max(leastScale, ...items.map(item => item.lag ?? 0));
   return [
     ["Lag", item => item.unavailable ? h("span", { title: item.unavailable }, badge("unavailable", "bad")) : count(item.lag), "number steady"],
-    ["Share of the largest lag", item => bar(item.lag ?? 0, most), "bare lag minor"],
+    ["Lag as a bar", item => bar(item.lag ?? 0, most), "bare lag minor"],
   ];
 }

@@ -16,6 +16,9 @@ import { failure, loading, notice } from "./states.js";
 export function panel({ signal, what, load, render, everyMs = 5000 }) {
   const element = h("div", { class: "panel", tabindex: -1 }, loading(what));
   let run = new AbortController();
+  /** @type {() => import("../lib/dom.js").Child} */
+  let content = () => loading(what);
+  const redraw = () => patch(element, content());
 
   /** Drops the load in progress, whose answer would be to an older question. */
   function reload() {
@@ -29,18 +32,21 @@ export function panel({ signal, what, load, render, everyMs = 5000 }) {
       let again = periodMs > 0;
       try {
         const data = await load(current);
-        if (!current.aborted) patch(element, render(shown = data));
+        if (current.aborted) return false;
+        shown = data;
+        content = () => render(data);
       } catch (error) {
         if (current.aborted) return false;
         again &&= !isStatus(error, 400, 403);
-        patch(element, shown === undefined || isStatus(error, 400, 403, 404) ? failure(error, what, reload)
-          : [notice(`This may be out of date. ${messageOf(error)} Trying again…`), render(shown)]);
+        content = () => shown === undefined || isStatus(error, 400, 403, 404) ? failure(error, what, reload)
+          : [notice(`This may be out of date. ${messageOf(error)} Trying again…`), render(shown)];
       }
-      if (!current.aborted) element.ariaBusy = null;
+      redraw();
+      element.ariaBusy = null;
       return again;
     });
   }
 
   queueMicrotask(reload); // By then the caller has what this returns.
-  return { element, reload };
+  return { element, reload, redraw };
 }

@@ -67,6 +67,6 @@ export const recordTable = records => table("records", [
   ["Offset", record => h("button", { type: "button", class: "opener mono", "aria-label": `Open record ${record.stored.seq}`, onclick: () => showRecord(record) }, record.stored.seq), "number"],
   ["Time", record => muted(instant(record.stored.timestamp)), "nowrap minor"],
   ["Key", record => preview(record.key, "none"), "key"],
-  ["Value", record => preview(record.value, "tombstone"), "wide clipped"],
+  ["Value", record => preview(record.value, "tombstone"), "clipped"],
   ["Size", record => muted(bytes(record.size)), "number minor"],
 ], records, record => record.stored.seq);

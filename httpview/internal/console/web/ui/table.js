@@ -4,7 +4,7 @@ import { h } from "../lib/dom.js";
 /**
  * @template T
  * @typedef {[title: string, cell: (item: T) => import("../lib/dom.js").Child, classes?: string]} Column
- *   The class "number" aligns right, "wide" takes the spare room, "minor" is left out of
+ *   The class "number" aligns right, "wide" is the main column, "minor" is left out of
  *   a narrow window, and "bare" has a title for screen readers only.
  */
 

@@ -9,3 +9,8 @@ export function toast(text) {
   document.getElementById("toasts")?.replaceChildren(message);
   setTimeout(() => message.remove(), shownMs);
 }
+
+/** For an action that leads to another page, which would clear it. @param {string} text */
+export const toastOnNextPage = text => addEventListener("hashchange", () => toast(text), { once: true });
+
+export const clearToast = () => document.getElementById("toasts")?.replaceChildren();
