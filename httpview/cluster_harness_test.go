@@ -64,7 +64,7 @@ func (c *cluster) admin(id int32) *node {
 	if m.admin == nil {
 		m.groups = groups.New(c.Node(id), groups.Config{})
 		c.t.Cleanup(m.groups.Close)
-		server := NewAdminServer(c.Node(id), AdminConfig{Groups: m.groups, Serving: func() bool { return true }})
+		server := NewAdminServer(c.Node(id), AdminConfig{Edge: c.config.Edge, Groups: m.groups, Serving: func() bool { return true }})
 		m.admin = serveOn(c.t, c.Node(id), server, m.adminPort, false)
 	}
 	return m.admin

@@ -34,7 +34,7 @@ type CreateTopic struct {
 // Check returns the rejection that the command would meet in v.
 func (c CreateTopic) Check(v *View) error {
 	if other := v.TopicByName(c.Topic.Name); other != nil && !c.NameIfFree {
-		return fmt.Errorf("%w: %q is the topic of stream %q", ErrTopicExists, other.Name, other.Path)
+		return fmt.Errorf("%w: a stream has the Kafka name %q", ErrTopicExists, other.Name)
 	}
 	if other := v.TopicByPath(c.Topic.Path); other != nil {
 		return fmt.Errorf("%w: there is a stream %q", ErrTopicExists, other.Path)
