@@ -7,6 +7,7 @@ info:
     served without its prefix. `{stream}` may hold slashes, which must not be percent-encoded.
     A write that is answered 4xx or 503 stored nothing, and one that is answered 504 may have been stored.
     Every path also answers a CORS preflight.
+security: [{}, {bearer: []}, {url: []}]
 tags:
   - {name: pico, description: "Records with keys, headers and times, addressed by seq."}
   - {name: ds, description: "Durable Streams: the values of the same records, addressed by opaque offsets."}
@@ -327,6 +328,9 @@ paths:
         "200": {description: OpenAPI 3.1., content: {application/yaml: {}}}
 
 components:
+  securitySchemes:
+    bearer: {type: http, scheme: bearer, description: "Asked for by a node with `--auth required`."}
+    url: {type: apiKey, in: query, name: token, description: "For reads of streams, and only a token that expires and can do nothing else."}
   responses:
     Error: {description: "Refused, or failed.", content: *problem}
     Redirect: {description: Another node owns the stream., headers: {Location: *string}}
