@@ -3,6 +3,7 @@ package httpview
 import (
 	"bufio"
 	"bytes"
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -110,6 +111,8 @@ type recordFilter struct {
 }
 
 func (f *recordFilter) keeps(ctx context.Context, r batch.Record) bool {
+	// No page limits what is decoded and then dropped, so the deadline must.
+	f.decoder.err = cmp.Or(f.decoder.err, ctx.Err())
 	r = f.decoder.decode(ctx, r)
 	return (len(f.key) == 0 || bytes.Equal(r.Key, f.key)) && bytes.Contains(r.Value, f.part)
 }

@@ -381,7 +381,7 @@ func testNoRightToList(o operator, s site) {
 	o.push("Sign out")
 	o.visit("")
 	o.signIn(issued.Token)
-	o.see("This token may not see topics")
+	o.see("This token may not list topics")
 	o.shoot("no-right-to-list")
 	o.fill("Path or Kafka name", "/app/log")
 	o.push("Open")

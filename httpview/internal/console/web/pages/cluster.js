@@ -22,7 +22,7 @@ function summary(cluster, nodes) {
     !cluster.caughtUp && notice("The metadata database does not answer. This is what the node last knew."),
     tiles([
       ["Nodes serving", can("node_read") ? `${serving} of ${nodes.length}` : count(null), cluster.rebalancing ? "rebalancing" : `cluster ${cluster.clusterId}`],
-      ["Partitions", count(cluster.streamCount), cluster.pendingTransferCount ? `${count(cluster.pendingTransferCount)} on the move` : "64 of them hold groups"],
+      ["Partitions", count(cluster.streamCount), cluster.pendingTransferCount ? `${count(cluster.pendingTransferCount)} on the move` : "including 64 for groups"],
       ["Stored", bytes(cluster.objectBytes), `in ${counted(cluster.objectCount, "object")}`],
       ["Records in", rate(now.appendedRecords), "over all nodes"],
       ["Only in the WAL", bytes(now.unflushedBytes), "durable, not yet packed"],

@@ -54,7 +54,7 @@ export function topicPage({ name: id, signal }) {
       ["Next offset", partition => count(partition.endOffset), "number"],
       ["Stored", partition => bytes(partition.storedBytes), "number minor"],
       ["Actions", partition => button("Move", () => moveStream(id, partition, partitions.reload),
-        { kind: "small", about: `partition ${partition.partition}`, refusal: lacks("transfer_stream") }), "bare"],
+        { kind: "small", about: `partition ${partition.partition}`, refusal: lacks("transfer_stream") }), "bare number"],
     ],
   });
   // Until the topic is known, its parts would only repeat why it is not.

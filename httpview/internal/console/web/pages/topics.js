@@ -8,7 +8,7 @@ import { can, lacks } from "../lib/session.js";
 import { field, input } from "../ui/form.js";
 import { pagedList } from "../ui/list.js";
 import { notice, scopeNotice } from "../ui/states.js";
-import { button, heading, link, muted, name } from "../ui/widgets.js";
+import { button, card, heading, link, muted, name } from "../ui/widgets.js";
 
 /** @typedef {import("../lib/types.js").Topic} Topic */
 
@@ -45,15 +45,17 @@ function opener() {
     event.preventDefault();
     go("topics", stream.value.trim(), ...can("head") ? [] : ["records"]);
   }
-  return h("form", { class: "toolbar", onsubmit }, field("Path or Kafka name", stream), h("button", {}, "Open"));
+  return card("Open a topic", [
+    h("p", { class: "inset muted" }, "This token may not list topics, since it lacks the right “list”. It can still open those that it names."),
+    h("form", { class: "toolbar", onsubmit }, field("Path or Kafka name", stream), h("button", {}, "Open")),
+  ]);
 }
 
-/** @type {import("../lib/router.js").Page} */
-export function topicsPage({ query, signal }) {
-  const mayList = can("list", "stream_inspect");
+/** @param {URLSearchParams} query @param {AbortSignal} signal */
+function topicList(query, signal) {
   const list = pagedList({
     signal, what: "topics", everyMs: 10_000, whenEmpty: "Create one here, produce to it over Kafka, or PUT a stream over HTTP.",
-    search: mayList ? { label: "Search by path or Kafka name", query } : undefined,
+    search: { label: "Search by path or Kafka name", query },
     /** @returns {Promise<import("../lib/types.js").Listing<Topic>>} */
     load: request => request.search ? search(request) : get("admin/topics", { signal: request.signal, query: { cursor: request.cursor, limit: request.limit } }),
     keyOf: topic => topic.id,
@@ -65,12 +67,17 @@ export function topicsPage({ query, signal }) {
       ["Stored", topic => bytes(topic.storedBytes), "number"],
     ],
   });
+  return h("div", { class: "card" }, list.element);
+}
+
+/** @type {import("../lib/router.js").Page} */
+export function topicsPage({ query, signal }) {
   return [
     heading({
       title: "Topics", about: "Each is a stream over HTTP, and a topic over Kafka if it has a name there.",
       actions: button("Create topic", createTopic, { kind: "primary", icon: "plus", refusal: lacks("create") }),
     }),
     !can("stream_inspect", "transfer_stream") && scopeNotice("streams", "the streams"),
-    h("div", { class: "card" }, !mayList && opener(), list.element),
+    can("list", "stream_inspect") ? topicList(query, signal) : opener(),
   ];
 }

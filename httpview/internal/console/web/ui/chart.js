@@ -62,7 +62,7 @@ export function chart({ title, series, format, least, base = 1000, whenIdle = "N
     const picked = shown.toSorted((a, b) => distance(a) - distance(b)).at(0);
     const summary = series.map(([figure, label], i) => `${label}: now ${format(shown.at(-1)?.[figure])}, peak ${format(peaks[i])}`).join(". ");
 
-    patch(legend, series.map(([figure, label], i) => h("li", { class: `series-${i}` }, h("i", { class: "dot" }), label, " ", h("strong", {}, format(picked?.[figure])))));
+    patch(legend, series.map(([figure, label], i) => h("li", { class: `series-${i}` }, h("i"), label, " ", h("strong", {}, format(picked?.[figure])))));
     patch(plot, svg("svg", { width, height, role: "img", "aria-label": `${title} over the last ${span} seconds. ${summary}.` },
       Array.from({ length: steps + 1 }, (_, i) => [
         svg("line", { class: "grid", x1: margin.left, x2: right, y1: y(i * step), y2: y(i * step) }),
