@@ -3,7 +3,7 @@
 /** What stands in for a number that is not known. */
 export const unknown = "–";
 
-const threeDigits = new Intl.NumberFormat("en", { maximumSignificantDigits: 3 });
+const threeDigits = new Intl.NumberFormat("en", { maximumSignificantDigits: 3, maximumFractionDigits: 2, roundingPriority: "lessPrecision" });
 const whole = new Intl.NumberFormat("en", { maximumFractionDigits: 0 });
 const compact = new Intl.NumberFormat("en", { notation: "compact", maximumSignificantDigits: 3 });
 
