@@ -31,14 +31,20 @@ type Ranked struct {
 
 // Rankings finds the largest and the busiest topics that a caller may see. It is safe for concurrent use.
 type Rankings struct {
-	broker   *Broker
-	scanning chan struct{} // One scan runs at a time.
+	broker *Broker
+	// These each let one scan run at a time. Peers wait for rates, so those do not queue behind sizes.
+	sizes, rates turn
 
 	mu   sync.Mutex
 	kept map[rankingKey]ranking
 }
 
-type rankingKey struct{ kind, visible string }
+type turn chan struct{}
+
+type rankingKey struct {
+	kind    turn
+	visible string
+}
 
 type ranking struct {
 	topics []Ranked
@@ -47,23 +53,20 @@ type ranking struct {
 
 // NewRankings returns one that has scanned nothing yet.
 func (b *Broker) NewRankings() *Rankings {
-	return &Rankings{broker: b, scanning: make(chan struct{}, 1), kept: map[rankingKey]ranking{}}
+	return &Rankings{broker: b, sizes: make(turn, 1), rates: make(turn, 1), kept: map[rankingKey]ranking{}}
 }
 
 // BySize ranks the cluster's topics by their bytes in data objects. It leaves out those with none.
 func (r *Rankings) BySize(ctx context.Context) ([]Ranked, error) {
-	return r.get(ctx, "size", func() []Ranked {
-		view := r.broker.meta.Catalog()
-		return r.scan(ctx, func(id catalog.StreamID) (float64, bool) {
-			stream, _ := view.Stream(id)
-			return float64(stream.Bytes), true
-		})
+	return r.get(ctx, r.sizes, func() []Ranked {
+		sizes := streamSizes{view: r.broker.meta.Catalog()}
+		return r.scan(ctx, func(id catalog.StreamID) (float64, bool) { return float64(sizes.of(id)), true })
 	})
 }
 
 // ByRate ranks topics by the bytes a second that this node has lately appended to them.
 func (r *Rankings) ByRate(ctx context.Context) ([]Ranked, error) {
-	return r.get(ctx, "rate", func() []Ranked {
+	return r.get(ctx, r.rates, func() []Ranked {
 		rates := r.broker.engine.AppendRates()
 		maps.DeleteFunc(rates, func(id catalog.StreamID, _ float64) bool { return r.broker.meta.IsInternal(id) })
 		left := len(rates)
@@ -101,14 +104,14 @@ func (r *Rankings) scan(ctx context.Context, measure func(catalog.StreamID) (val
 	return top
 }
 
-func (r *Rankings) get(ctx context.Context, kind string, scan func() []Ranked) ([]Ranked, error) {
+func (r *Rankings) get(ctx context.Context, kind turn, scan func() []Ranked) ([]Ranked, error) {
 	key := rankingKey{kind, fmt.Sprintf("%#v", access.From(ctx).VisibleUnder(""))}
 	if topics, ok := r.recall(key); ok {
 		return topics, nil
 	}
 	select {
-	case r.scanning <- struct{}{}:
-		defer func() { <-r.scanning }()
+	case kind <- struct{}{}:
+		defer func() { <-kind }()
 	case <-ctx.Done():
 		return nil, ctx.Err()
 	}
