@@ -10,12 +10,24 @@ import (
 	"testing"
 )
 
+const connectScope = `{
+	"audiences": ["kafka"], "ops": ["read", "append", "create"],
+	"streams": [{"prefix": "/connect-"}, {"exact": "/lines"}, {"prefix": "/held-by-"}, {"prefix": "/shop."}],
+	"consumerGroups": [{"exact": "workers"}, {"exact": "connect-sink"}],
+	"transactionalIds": [{"exact": "connect-cluster-workers"}, {"prefix": "workers-"}]
+}`
+
 // TestConnectExactlyOnce takes one cluster through its stages in order, since workers are slow to start.
-// A file and a database change at every stage, and each change must arrive once.
+// A file and a database change at every stage, and each change must arrive once. The workers log in
+// over TLS, with a token for nothing but their own topics, groups and transactional ids.
 func TestConnectExactlyOnce(t *testing.T) {
 	t.Parallel()
-	node, db := startNode(t), startShop(t)
-	c := newConnect(t, node.KafkaAddr, "exactly.once.source.support=enabled", "consumer.isolation.level=read_committed")
+	node, db := startSecuredNode(t), startShop(t)
+	properties := []string{"exactly.once.source.support=enabled", "consumer.isolation.level=read_committed"}
+	for _, setting := range javaLogin(node, "SCRAM-SHA-512", "connect", issueToken(t, node, "connect", connectScope)) {
+		properties = append(properties, setting, "producer."+setting, "consumer."+setting, "admin."+setting)
+	}
+	c := newConnect(t, node.KafkaAddr, properties...)
 	c.addWorkers(t, 2)
 	files := startFileCopy(t, c, node.KafkaAddr, exactlyOnce)
 	c.configure(t, "shop", db.connector().with(exactlyOnce))

@@ -9,6 +9,7 @@ import (
 	"encoding/json"
 	"fmt"
 	"net"
+	"net/http"
 	"testing"
 
 	"github.com/twmb/franz-go/pkg/kgo"
@@ -90,7 +91,7 @@ func (s *shop) expectCaptured(t *testing.T, node *launch.Pico) {
 	topic.atLeast(t, 1) // Changes made before the snapshot would be part of it.
 	s.change(t)
 	check(t, sameList("events over Kafka", describeEach(topic.all(t, len(s.events)), describeEvent), s.events))
-	overHTTP, err := readOverHTTP(deadline(t), node.HTTPAddr, ordersTopic)
+	overHTTP, err := readOverHTTP(deadline(t), node, ordersTopic)
 	check(t, err)
 	check(t, sameList("events over HTTP", describeEach(overHTTP, describeEvent), s.events))
 }
@@ -115,8 +116,8 @@ func describeEvent(r *kgo.Record) string {
 }
 
 // readOverHTTP returns the keys and values of a topic that one page can hold.
-func readOverHTTP(ctx context.Context, addr, topic string) ([]*kgo.Record, error) {
-	page, err := getJSON[[]struct{ Key, Body string }](ctx, "http://"+addr+"/"+topic+"?bytes=0")
+func readOverHTTP(ctx context.Context, node *launch.Pico, topic string) ([]*kgo.Record, error) {
+	page, err := askAsRoot[[]struct{ Key, Body string }](ctx, node, http.MethodGet, node.URL("/"+topic+"?bytes=0"), nil)
 	records := make([]*kgo.Record, len(page))
 	for i, record := range page {
 		records[i] = kgo.KeyStringRecord(record.Key, record.Body)

@@ -22,9 +22,9 @@ type javaClient struct {
 	asked    int
 }
 
-func startJavaClient(t *testing.T, seeds string) *javaClient {
+func startJavaClient(t *testing.T, seeds string, settings ...string) *javaClient {
 	t.Helper()
-	cmd := clientProgram(t).Command(seeds)
+	cmd := clientProgram(t).Command(append([]string{seeds}, settings...)...)
 	commands, err := cmd.StdinPipe()
 	check(t, err)
 	return &javaClient{process: background(t, "the Java client", cmd), commands: commands}

@@ -160,12 +160,17 @@ func getJSON[T any](ctx context.Context, url string) (decoded T, err error) {
 
 // request sends JSON, and returns the body of a successful response.
 func request(ctx context.Context, method, url string, body []byte) ([]byte, error) {
+	return requestWith(ctx, http.DefaultClient, http.Header{}, method, url, body)
+}
+
+func requestWith(ctx context.Context, client *http.Client, header http.Header, method, url string, body []byte) ([]byte, error) {
 	req, err := http.NewRequestWithContext(ctx, method, url, bytes.NewReader(body))
 	if err != nil {
 		return nil, err
 	}
+	req.Header = header
 	req.Header.Set("Content-Type", "application/json")
-	resp, err := http.DefaultClient.Do(req)
+	resp, err := client.Do(req)
 	if err != nil {
 		return nil, err
 	}

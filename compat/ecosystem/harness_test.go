@@ -62,11 +62,17 @@ var brokerFlags = []string{"--group-initial-rebalance-delay-ms=0"}
 // startNode starts a single picokafka that belongs to the test.
 func startNode(t *testing.T) *launch.Pico {
 	t.Helper()
+	node := newNode(t)
+	startAgain(t, node)
+	return node
+}
+
+func newNode(t *testing.T) *launch.Pico {
+	t.Helper()
 	binary, err := buildBroker()
 	check(t, err)
 	node, err := launch.NewPico(binary, t.TempDir(), brokerFlags...)
 	check(t, err)
-	startAgain(t, node)
 	return node
 }
 

@@ -18,12 +18,12 @@ import (
 // newClient returns a franz-go client that soon finds a broker again. seeds is a comma-separated list.
 func newClient(t *testing.T, seeds string, opts ...kgo.Opt) *kgo.Client {
 	t.Helper()
-	client, err := kgo.NewClient(append([]kgo.Opt{
+	client, err := kgo.NewClient(slices.Concat([]kgo.Opt{
 		kgo.SeedBrokers(strings.Split(seeds, ",")...),
 		kgo.RetryBackoffFn(func(int) time.Duration { return pollInterval }),
 		kgo.MetadataMinAge(pollInterval),
 		kgo.AlwaysRetryEOF(),
-	}, opts...)...)
+	}, rootLogin(seeds), opts)...)
 	check(t, err)
 	t.Cleanup(client.Close)
 	return client

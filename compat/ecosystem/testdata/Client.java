@@ -11,6 +11,7 @@ import java.util.Properties;
 import java.util.concurrent.Future;
 import java.util.concurrent.FutureTask;
 import java.util.stream.Collectors;
+import java.util.stream.Stream;
 import org.apache.kafka.clients.admin.Admin;
 import org.apache.kafka.clients.admin.NewTopic;
 import org.apache.kafka.clients.consumer.KafkaConsumer;
@@ -25,25 +26,27 @@ import org.apache.kafka.common.serialization.StringSerializer;
 /**
  * Drives Kafka's Java client from standard input, so that one JVM can play many producers and consumers.
  *
- * <p>Usage: Client SEEDS. A command is a line of words, and {@link #run} lists them. Each is answered with
+ * <p>Usage: Client SEEDS [KEY=VALUE...]. A command is a line of words, and {@link #run} lists them. Each is answered with
  * "answer ok RESULT" or "answer failed EXCEPTION". Consumers print "record NAME VALUE" as they read.
- * A client's settings are the defaults, but for the KEY=VALUE words that end its command.
+ * A client's settings are the defaults, but for the KEY=VALUE arguments and the words that end its command.
  */
 public class Client {
     private static final Duration POLL = Duration.ofMillis(200);
 
     private final String seeds;
+    private final List<String> common;
     private final Admin admin;
     private final Map<String, KafkaProducer<String, String>> producers = new HashMap<>();
     private final Map<String, Member> members = new HashMap<>();
 
-    private Client(String seeds) {
+    private Client(String seeds, List<String> common) {
         this.seeds = seeds;
+        this.common = common;
         this.admin = Admin.create(settings("admin", List.of()));
     }
 
     public static void main(String[] args) throws IOException {
-        Client client = new Client(args[0]);
+        Client client = new Client(args[0], after(1, List.of(args)));
         BufferedReader input = new BufferedReader(new InputStreamReader(System.in));
         for (String line; (line = input.readLine()) != null; ) {
             try {
@@ -89,7 +92,7 @@ public class Client {
         Properties settings = new Properties();
         settings.put("bootstrap.servers", seeds);
         settings.put("client.id", name);
-        for (String override : overrides) {
+        for (String override : Stream.concat(common.stream(), overrides.stream()).toList()) {
             String[] pair = override.split("=", 2);
             settings.put(pair[0], pair[1]);
         }
