@@ -40,9 +40,18 @@ func (l *load) consume(ctx context.Context) error {
 	group, ctx := errgroup.WithContext(ctx)
 	for i := range int32(readers) {
 		group.Go(func() error {
-			return l.read(ctx, i*partitions/readers, (i+1)*partitions/readers, fetchPartitionBytes, (*reader).checkRecords)
+			return l.read(ctx, i*l.partitions/readers, (i+1)*l.partitions/readers, fetchPartitionBytes, (*reader).checkRecords)
 		})
 	}
+	return group.Wait()
+}
+
+// produceAndFollow returns once a reader at the tail has checked every record.
+func (l *load) produceAndFollow(ctx context.Context) error {
+	l.growing = true
+	group, ctx := errgroup.WithContext(ctx)
+	group.Go(func() error { return l.consume(ctx) })
+	group.Go(func() error { return l.produce(ctx) })
 	return group.Wait()
 }
 
@@ -79,7 +88,7 @@ func (l *load) read(ctx context.Context, first, end, partitionBytes int32, check
 	group, ctx := errgroup.WithContext(ctx)
 	defer context.AfterFunc(ctx, func() { conn.Close() })()
 
-	r := &reader{load: l, conn: conn, partitionBytes: partitionBytes}
+	r := &reader{load: l, conn: conn, partitionBytes: partitionBytes, wanted: make([]int64, l.partitions), next: make([]int64, l.partitions)}
 	responses := make(chan *kmsg.FetchResponse) // Unbuffered, so that two frames are enough.
 	group.Go(func() error {
 		defer close(responses)
@@ -128,9 +137,9 @@ type reader struct {
 	*load
 	conn           net.Conn
 	partitionBytes int32
-	wanted         [partitions]int64 // To be fetched next.
-	frames         [2][]byte         // The last response and the one before, which the next overwrites.
-	next           [partitions]int64 // To be checked next.
+	wanted         []int64   // To be fetched next.
+	frames         [2][]byte // The last response and the one before, which the next overwrites.
+	next           []int64   // To be checked next.
 	records        recordPool
 }
 
@@ -209,7 +218,7 @@ func (r *reader) checkRecords(resp *kmsg.FetchResponseTopicPartition) error {
 	if parsed.Err != nil {
 		return parsed.Err
 	}
-	if resp.HighWatermark != r.perPartition {
+	if !r.growing && resp.HighWatermark != r.perPartition {
 		return fmt.Errorf("ends at offset %d, want %d", resp.HighWatermark, r.perPartition)
 	}
 	for _, record := range parsed.Records {

@@ -34,17 +34,19 @@ type load struct {
 	addr, topic  string
 	partitions   int32
 	perPartition int64 // Records.
+	recordBytes  int64
+	growing      bool // It is read while it is written.
 	producer     producerSettings
 	noise        []byte
 	samples      [][]byte // If there are any, values are these in turn, and not noise.
 }
 
 func newLoad(addr, topic string, size int64) *load {
-	return &load{addr: addr, topic: topic, partitions: partitions, perPartition: size / recordBytes / partitions, producer: plainProducer, noise: noise()}
+	return &load{addr: addr, topic: topic, partitions: partitions, perPartition: size / recordBytes / partitions, recordBytes: recordBytes, producer: plainProducer, noise: noise()}
 }
 
 func newOnePartitionLoad(addr string, size int64, producer producerSettings) *load {
-	return &load{addr: addr, topic: "bench", partitions: 1, perPartition: size / recordBytes, producer: producer, noise: noise()}
+	return &load{addr: addr, topic: bulkTopic, partitions: 1, perPartition: size / recordBytes, recordBytes: recordBytes, producer: producer, noise: noise()}
 }
 
 func (l *load) value(partition int32, offset int64) []byte {
@@ -52,8 +54,8 @@ func (l *load) value(partition int32, offset int64) []byte {
 	if len(l.samples) > 0 {
 		return l.samples[nth%int64(len(l.samples))]
 	}
-	start := nth * recordBytes % noiseBytes
-	return l.noise[start : start+recordBytes]
+	start := nth * l.recordBytes % noiseBytes
+	return l.noise[start : start+l.recordBytes]
 }
 
 func (l *load) createTopic(ctx context.Context) error {
@@ -62,7 +64,7 @@ func (l *load) createTopic(ctx context.Context) error {
 
 // createTopic returns once every partition answers, so that no back-off falls into the timed part.
 func createTopic(ctx context.Context, addr, topic string, partitions int32, configs map[string]*string) error {
-	admin, err := kadm.NewOptClient(kgo.SeedBrokers(addr), kgo.MetadataMinAge(10*time.Millisecond))
+	admin, err := kadm.NewOptClient(kgo.SeedBrokers(addr))
 	if err != nil {
 		return err
 	}
@@ -70,6 +72,15 @@ func createTopic(ctx context.Context, addr, topic string, partitions int32, conf
 	if _, err := admin.CreateTopic(ctx, partitions, 1, configs, topic); err != nil {
 		return err
 	}
+	return awaitTopic(ctx, addr, topic, partitions)
+}
+
+func awaitTopic(ctx context.Context, addr, topic string, partitions int32) error {
+	admin, err := kadm.NewOptClient(kgo.SeedBrokers(addr), kgo.MetadataMinAge(10*time.Millisecond))
+	if err != nil {
+		return err
+	}
+	defer admin.Close()
 	for {
 		ends, err := admin.ListEndOffsets(ctx, topic)
 		if err == nil && ends.Error() == nil && len(ends[topic]) == int(partitions) {

@@ -28,7 +28,7 @@ type options struct {
 	size, warmUp byteSize
 	rounds       int
 	targets      []string
-	dir          string
+	dir, chart   string
 	picoFlags    []string
 
 	s3Size        byteSize
@@ -36,6 +36,7 @@ type options struct {
 	sample, watch time.Duration
 	streams       int
 	readers       int
+	manyStreams   int
 }
 
 func main() {
@@ -58,6 +59,7 @@ func parseOptions(args []string) (options, error) {
 	flags.Var(&opts.warmUp, "warm-up", "`bytes` to write and read back before measuring")
 	flags.IntVar(&opts.rounds, "rounds", 1, "how often to measure each target; the report gives medians")
 	flags.StringVar(&opts.dir, "dir", "", "a `folder` on the disk to measure (default .tools in the clone)")
+	flags.StringVar(&opts.chart, "chart", "", "an SVG `file` in which the versus suite draws its results")
 	targets := flags.String("targets", strings.Join(allTargets, ","), "what to measure")
 	picoFlags := flags.String("picokafka-flags", "", "more `flags` for picokafka serve")
 	suites := flags.String("suites", strings.Join(suiteNames(), ","), "which suites to run")
@@ -65,8 +67,9 @@ func parseOptions(args []string) (options, error) {
 	flags.DurationVar(&opts.s3Delay, "s3-delay", 100*time.Millisecond, "added to each S3 request")
 	flags.DurationVar(&opts.sample, "sample", 15*time.Second, "how long each latency is sampled")
 	flags.DurationVar(&opts.watch, "watch", 2*time.Minute, "how long the requests and soak suites last")
-	flags.IntVar(&opts.streams, "streams", goalStreams, "how many streams the trickle is spread over, and the partitions of the cluster and metadata suites")
+	flags.IntVar(&opts.streams, "streams", goalStreams, "how many streams the trickle is spread over, the topics that the versus suite creates, and the partitions of the cluster and metadata suites")
 	flags.IntVar(&opts.readers, "readers", goalReaders, "how many SSE readers are held; delivery is timed to a tenth of them")
+	flags.IntVar(&opts.manyStreams, "many-streams", goalManyStreams, "how many streams the streams suite makes; the http suite has a tenth of them")
 	if err := flags.Parse(args); err != nil {
 		return opts, err
 	}
@@ -77,8 +80,8 @@ func parseOptions(args []string) (options, error) {
 		return opts, fmt.Errorf("unexpected argument %q", flags.Arg(0))
 	case opts.size == 0 || opts.s3Size == 0 || opts.rounds < 1 || opts.streams < 1:
 		return opts, errors.New("-size, -s3-size, -rounds and -streams must be positive")
-	case opts.readers < deliveryShare:
-		return opts, fmt.Errorf("-readers must be at least %d", deliveryShare)
+	case opts.readers < deliveryShare || opts.manyStreams < fewShare:
+		return opts, fmt.Errorf("-readers must be at least %d, and -many-streams %d", deliveryShare, fewShare)
 	case opts.sample < time.Second || opts.watch < time.Second:
 		return opts, errors.New("-sample and -watch must be at least 1s")
 	}

@@ -17,6 +17,8 @@ const (
 	targetKafkaDurable = "kafka-fsync"
 	targetPico         = "picokafka"
 
+	bulkTopic = "bench"
+
 	startTimeout = 10 * time.Minute // The first start includes a download or a build.
 )
 
@@ -49,18 +51,21 @@ func (r *report) measure(ctx context.Context, target, dir string) (summary strin
 }
 
 func measureBroker(ctx context.Context, target, dir string, opts options) (result brokerResult, err error) {
-	broker, addr, err := startBroker(ctx, target, dir, opts.picoFlags)
+	broker, err := startBroker(ctx, target, dir, opts.picoFlags)
 	if err != nil {
 		return result, err
 	}
 	defer broker.Kill()
+	return warmRoundTrip(ctx, broker.Process, broker.addr, opts)
+}
 
+func warmRoundTrip(ctx context.Context, broker *launch.Process, addr string, opts options) (result brokerResult, err error) {
 	err = whileAlive(ctx, broker, func(ctx context.Context) (err error) {
 		if opts.warmUp > 0 {
 			_, err = roundTrip(ctx, broker, newLoad(addr, "warm-up", int64(opts.warmUp)))
 		}
 		if err == nil {
-			result, err = roundTrip(ctx, broker, newLoad(addr, "bench", int64(opts.size)))
+			result, err = roundTrip(ctx, broker, newLoad(addr, bulkTopic, int64(opts.size)))
 		}
 		return err
 	})
@@ -77,40 +82,6 @@ func whileAlive(ctx context.Context, broker *launch.Process, work func(context.C
 		err = context.Cause(ctx)
 	}
 	return err
-}
-
-func startBroker(ctx context.Context, target, dir string, picoFlags []string, properties ...string) (*launch.Process, string, error) {
-	if target == targetPico {
-		pico, err := startPico(ctx, dir, picoFlags)
-		if err != nil {
-			return nil, "", err
-		}
-		return pico.Process, pico.KafkaAddr, nil
-	}
-	if target == targetKafkaDurable {
-		properties = append([]string{"log.flush.interval.messages=1"}, properties...)
-	}
-	ctx, cancel := context.WithTimeout(ctx, startTimeout)
-	defer cancel()
-	kafka, err := launch.StartKafka(ctx, dir, properties...)
-	if err != nil {
-		return nil, "", err
-	}
-	return kafka.Process, kafka.Addr, nil
-}
-
-func startPico(ctx context.Context, dir string, flags []string) (*launch.Pico, error) {
-	ctx, cancel := context.WithTimeout(ctx, startTimeout)
-	defer cancel()
-	binary, err := launch.BuildPico(ctx, dir, false)
-	if err != nil {
-		return nil, err
-	}
-	pico, err := launch.NewPico(binary, dir, flags...)
-	if err != nil {
-		return nil, err
-	}
-	return pico, pico.Start(ctx)
 }
 
 func roundTrip(ctx context.Context, broker *launch.Process, l *load) (result brokerResult, err error) {

@@ -3,6 +3,7 @@ package main
 import (
 	"context"
 	"fmt"
+	"slices"
 	"strconv"
 	"time"
 
@@ -29,6 +30,11 @@ var (
 	plainProducer = producerSettings{
 		options:             []kgo.Opt{kgo.ProducerBatchCompression(kgo.NoCompression()), kgo.RecordPartitioner(kgo.ManualPartitioner())},
 		unacknowledgedBytes: 32 * mib, // The Java producer's default buffer.
+	}
+	// The client's limit on records would otherwise come long before that on bytes.
+	tinyProducer = producerSettings{
+		options:             append(slices.Clone(plainProducer.options), kgo.MaxBufferedRecords(plainProducer.unacknowledgedBytes/tinyRecordBytes)),
+		unacknowledgedBytes: plainProducer.unacknowledgedBytes,
 	}
 	// Idempotence allows five requests in flight, so only larger batches can fill a slow round trip.
 	tunedProducer = producerSettings{
@@ -77,7 +83,7 @@ func (l *load) produce(ctx context.Context) error {
 	defer client.Close()
 	defer context.AfterFunc(ctx, client.Close)() // Frees a Produce that waits for room.
 
-	free := make(chan *recordRun, l.producer.unacknowledgedBytes/recordBytes/runRecords)
+	free := make(chan *recordRun, l.producer.unacknowledgedBytes/int(l.recordBytes)/runRecords)
 	for range cap(free) {
 		free <- newRecordRun(free)
 	}

@@ -24,6 +24,14 @@ const diskWriteBytes = 8 * mib
 // diskResult is in MiB/s.
 type diskResult struct{ buffered, direct float64 }
 
+// fastest is the rate to beat. Direct I/O may not have been measured.
+func (d diskResult) fastest() float64 {
+	if d.direct > d.buffered {
+		return d.direct
+	}
+	return d.buffered
+}
+
 // report holds one result for each round. A figure that was not measured is NaN.
 type report struct {
 	options
@@ -69,11 +77,7 @@ func (r *report) print(out io.Writer) error {
 		fmt.Fprintf(w, "%s\t%s\t%s\n", rival.name, figure(rival.rate, 0), figure(pico/rival.rate, 2))
 	}
 
-	fastestDisk := buffered
-	if direct > buffered {
-		fastestDisk = direct
-	}
-	ofKafka, ofDisk := pico/r.produceRate(targetKafkaDurable), pico/fastestDisk
+	ofKafka, ofDisk := pico/r.produceRate(targetKafkaDurable), pico/diskResult{buffered, direct}.fastest()
 	fmt.Fprintf(w, "\n%s\t%s in and back, under %d MiB of RSS\n",
 		verdict(r.size >= goalBytes && !math.IsNaN(pico), r.peakRSSMiB(targetPico) < goalPeakRSSMiB), byteSize(goalBytes), goalPeakRSSMiB)
 	fmt.Fprintf(w, "%s\tproduce as fast as Kafka at equal durability\n", verdict(!math.IsNaN(ofKafka), ofKafka >= goalShareOfKafka))

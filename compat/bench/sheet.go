@@ -20,6 +20,9 @@ var (
 	percent           = unit{"%", 0}
 	wholeMilliseconds = unit{" ms", 0}
 	wholePerSecond    = unit{"/s", 0}
+	finePercent       = unit{"%", 2}
+	byteCount         = unit{" B", 0}
+	cpuSeconds        = unit{" s", 2}
 	count             = unit{"", 0}
 	kibibytes         = unit{" KiB", 0}
 	mebibytes         = unit{" MiB", 1}

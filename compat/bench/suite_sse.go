@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"io"
 	"os"
+	"os/exec"
 	"runtime"
 	"strings"
 	"time"
@@ -119,6 +120,11 @@ func startPeer(ctx context.Context, dir ...string) (*launch.Process, string, err
 	if err != nil {
 		return nil, "", err
 	}
+	return startListening(ctx, cmd)
+}
+
+// startListening returns the URL that a server prints.
+func startListening(ctx context.Context, cmd *exec.Cmd) (*launch.Process, string, error) {
 	peer, err := launch.Start(cmd)
 	if err != nil {
 		return nil, "", err
@@ -130,7 +136,7 @@ func startPeer(ctx context.Context, dir ...string) (*launch.Process, string, err
 		}
 	}
 	peer.Kill()
-	return nil, "", fmt.Errorf("%s did not start: %s", peerName, peer.Stderr())
+	return nil, "", fmt.Errorf("%s did not start: %s", cmd.Path, peer.Stderr())
 }
 
 // contender is one server's readers, and their delays so far.

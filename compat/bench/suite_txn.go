@@ -81,10 +81,11 @@ func (t txnTarget) measure(ctx context.Context, opts options, work string) (resu
 		return nil, err
 	}
 	defer os.RemoveAll(dir)
-	broker, addr, err := startBroker(ctx, t.target, dir, opts.picoFlags, t.properties...)
+	started, err := startBroker(ctx, t.target, dir, opts.picoFlags, t.properties...)
 	if err != nil {
 		return nil, err
 	}
+	broker, addr := started.Process, started.addr
 	defer broker.Kill()
 	err = whileAlive(ctx, broker, func(ctx context.Context) error {
 		if _, err := timeTxns(ctx, broker, &txnLoad{addr: addr, topic: "warm-up"}, slices.Max(txnProducerCounts), 2*opts.sample); err != nil {

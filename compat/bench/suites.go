@@ -16,7 +16,7 @@ const suiteLocal = "local"
 var diskSuites = []struct {
 	name string
 	run  func(ctx context.Context, opts options, work string, out io.Writer) error
-}{{suiteLocal, runLocal}, {suiteTxn, runTxn}, {suiteSSE, runSSE}, {suiteSchemas, runSchemas}}
+}{{suiteLocal, runLocal}, {suiteVersus, runVersus}, {suiteTxn, runTxn}, {suiteSSE, runSSE}, {suiteSchemas, runSchemas}, {suiteHTTP, runHTTP}, {suiteStreams, runStreams}}
 
 // s3Suite fills a sheet. One that mostly waits runs side by side with the others that do.
 type s3Suite struct {

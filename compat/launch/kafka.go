@@ -5,6 +5,7 @@ import (
 	"crypto/rand"
 	"fmt"
 	"os"
+	"os/exec"
 	"path/filepath"
 	"strings"
 	"time"
@@ -36,8 +37,10 @@ share.coordinator.state.topic.min.isr=1
 
 // Kafka is a real Apache Kafka, running as one KRaft node.
 type Kafka struct {
-	*Process
-	Addr string
+	*Process // The latest run.
+	Addr     string
+
+	command func() *exec.Cmd
 }
 
 // StartKafka formats a new cluster in the empty folder dir and returns once it serves clients.
@@ -71,23 +74,35 @@ func startKafka(ctx context.Context, jvmFlags []string, dir string, properties [
 	if _, err := Run(ctx, format); err != nil {
 		return nil, fmt.Errorf("format Kafka's storage: %w", err)
 	}
-	server := java(jvmFlags, jars.classPath(), string(serverStart), []string{configFile})
-	server.Dir = dir
-	process, err := Start(server)
-	if err != nil {
+	k := &Kafka{Addr: addrs[0], command: func() *exec.Cmd {
+		server := java(jvmFlags, jars.classPath(), string(serverStart), []string{configFile})
+		server.Dir = dir
+		return server
+	}}
+	if err := k.Start(ctx); err != nil {
 		return nil, err
 	}
-	if err := process.await(ctx, func() bool { return listsBroker(ctx, addrs[0]) }); err != nil {
-		return nil, fmt.Errorf("start Kafka: %w", err)
+	return k, nil
+}
+
+// Start runs a Kafka that has stopped, on the data that it has.
+func (k *Kafka) Start(ctx context.Context) error {
+	process, err := Start(k.command())
+	if err != nil {
+		return err
 	}
-	return &Kafka{Process: process, Addr: addrs[0]}, nil
+	k.Process = process
+	if err := process.await(ctx, func() bool { return listsBroker(ctx, k.Addr) }); err != nil {
+		return fmt.Errorf("start Kafka: %w", err)
+	}
+	return nil
 }
 
 // listsBroker is Kafka's readiness: its port opens before the broker is registered.
 func listsBroker(ctx context.Context, addr string) bool {
 	ctx, cancel := context.WithTimeout(ctx, 2*time.Second)
 	defer cancel()
-	client, err := kgo.NewClient(kgo.SeedBrokers(addr))
+	client, err := kgo.NewClient(kgo.SeedBrokers(addr), kgo.RetryBackoffFn(func(int) time.Duration { return 10 * pollInterval }))
 	if err != nil {
 		return false
 	}

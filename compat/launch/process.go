@@ -29,6 +29,8 @@ const (
 
 // Process is a running or finished child.
 type Process struct {
+	Started time.Time
+
 	cmd            *exec.Cmd
 	stdout, stderr output
 	done           chan struct{}
@@ -44,7 +46,7 @@ type Usage struct {
 
 // Start starts cmd and captures its output. If cmd.Stderr is set, it gets a copy of that stream.
 func Start(cmd *exec.Cmd) (*Process, error) {
-	p := &Process{cmd: cmd, done: make(chan struct{})}
+	p := &Process{Started: time.Now(), cmd: cmd, done: make(chan struct{})}
 	p.stderr.copyTo = cmd.Stderr
 	cmd.Stdout, cmd.Stderr = &p.stdout, &p.stderr
 	cmd.SysProcAttr = dieWithParent()
