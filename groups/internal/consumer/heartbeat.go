@@ -119,7 +119,7 @@ func (g *Group) Lacks(req *Request, sight Sight) (needed Selector, lacks bool) {
 			needed.Expression = m.Pattern
 		}
 	}
-	return needed, req.Epoch >= JoinEpoch && needed.Expression != "" && (g == nil || !g.Knows(needed))
+	return needed, req.Epoch >= JoinEpoch && needed.Expression != "" && (g == nil || !g.knows(needed))
 }
 
 // sender returns the member that req comes from or replaces, or nil for a newcomer.
@@ -215,7 +215,7 @@ func (g *Group) enrol(call Call, m *member, next Member, pattern *Pattern) (*mem
 	if err == nil && resubscribed {
 		err = checkSubscription(call.Topics, next.Topics)
 	}
-	if err == nil && next.Pattern != "" && !g.Knows(next.Selector()) {
+	if err == nil && next.Pattern != "" && !g.knows(next.Selector()) {
 		err = pattern.check(call.Topics)
 	}
 	if err != nil {

@@ -65,7 +65,7 @@ func (g *Group) checkRoom(call Call, m *member, next *Member, pattern *Pattern) 
 			patterns--
 		}
 	}
-	if next.Pattern != "" && !g.Knows(next.Selector()) {
+	if next.Pattern != "" && !g.knows(next.Selector()) {
 		if patterns >= MaxPatterns {
 			return fmt.Errorf("%w: it has %d different regular expressions", classic.ErrGroupFull, MaxPatterns)
 		}

@@ -175,8 +175,8 @@ func (p *Pattern) bytes() int {
 	return p.steps*stepOverhead + (len(p.matched)+len(p.ahead))*matchOverhead
 }
 
-// Knows reports whether the group has this Selector compiled.
-func (g *Group) Knows(selector Selector) bool { return g.roster.patterns[selector] != nil }
+// knows reports whether the group has this Selector compiled.
+func (g *Group) knows(selector Selector) bool { return g.roster.patterns[selector] != nil }
 
 // Subscribed reports, for each of topics, whether a member subscribes to it.
 func (g *Group) Subscribed(topics []string) map[string]bool {
