@@ -74,7 +74,7 @@ func NewAdminServer(b *broker.Broker, config AdminConfig) *Server {
 	s.routes.Match(probes, "/health", func(c echo.Context) error { return c.String(http.StatusOK, "ok") })
 	s.routes.Match(probes, "/ready", a.ready)
 	s.addConsole()
-	s.add(ownMount(adminEntrance), s.positionsRoute())
+	s.add(ownMount(adminEntrance), s.positionsRoute(), a.revocationRoute())
 	for _, r := range slices.Concat(a.routes(), a.tokenRoutes(), a.metricsRoutes(), a.consoleRoutes()) {
 		s.add(ownMount(adminEntrance), route{r.method, r.path, r.rule, options{params: r.params}, a.limited(r.handle)})
 	}

@@ -81,7 +81,7 @@ func (a *admin) listRecords(c call) error {
 	}
 	ctx, cancel := c.withTimeout()
 	defer cancel()
-	filter := recordFilter{key: []byte(c.query.Get("key")), part: []byte(c.query.Get("contains")), decoder: pageDecoder{decoding: req.decoding}}
+	filter := recordFilter{key: []byte(c.query.Get("key")), part: []byte(c.query.Get("contains")), decoder: req.decoding.of(req.topic)}
 	if len(filter.key)+len(filter.part) > 0 {
 		req.keep = func(r batch.Record) bool { return filter.keeps(ctx, r) }
 	}

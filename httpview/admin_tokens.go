@@ -13,9 +13,13 @@ func (a *admin) tokenRoutes() []adminRoute {
 	return []adminRoute{
 		{http.MethodGet, "/admin/tokens", needs(access.ListTokens), a.current(a.listTokens), []string{"limit", "cursor", "prefix"}},
 		{http.MethodPost, "/admin/tokens", needs(access.IssueToken), a.issueToken, nil},
-		{http.MethodDelete, "/admin/tokens/*", needs(access.RevokeToken), a.revokeToken, nil},
 		{http.MethodGet, "/admin/whoami", anyToken, whoami, nil},
 	}
+}
+
+// revocationRoute is outside the limit on calls, or a token could put off its own end by using that up.
+func (a *admin) revocationRoute() route {
+	return route{http.MethodDelete, "/admin/tokens/*", needs(access.RevokeToken), options{}, a.revokeToken}
 }
 
 type tokenView struct {

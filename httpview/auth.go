@@ -52,6 +52,7 @@ func (d doorkeeper) admit(e echo.Context, in entrance, handle func() error) erro
 	if !d.required {
 		return handle()
 	}
+	varyBy(e, echo.HeaderAuthorization) // With a prefix of its own, each token means another stream by one URL.
 	r := e.Request()
 	wire, inURL := in.token(r)
 	p, err := d.authenticate(r.Context(), wire, in.audiences)
@@ -102,6 +103,7 @@ func (in entrance) explain(e echo.Context, p *access.Principal, err error) error
 	switch denied := errors.Is(err, access.ErrDenied); {
 	case errors.Is(err, access.ErrUnauthenticated), denied && p.Anonymous:
 		e.Response().Header().Set(echo.HeaderWWWAuthenticate, "Bearer")
+		e.Response().Header().Set(echo.HeaderConnection, "close") // A stranger does not get to keep its place.
 		refusal = refuse(http.StatusUnauthorized, "unauthenticated", "%v", err)
 	case denied:
 		refusal = refuse(http.StatusForbidden, "permission_denied", "%v", err)

@@ -4,6 +4,7 @@ import (
 	"encoding/base64"
 	"encoding/json"
 	"fmt"
+	"io"
 	"net/http"
 	"strings"
 	"testing"
@@ -26,7 +27,7 @@ func TestATokenComesInItsHeaderOrAsBasicForTheRegistry(t *testing.T) {
 	g.place("/a", 1)
 	n, wire := g.streams(1), g.issueAs("app:1", scopeOn("a", access.Read, access.Pico|access.Kafka)).Wire()
 	for _, scheme := range []string{"Bearer ", "bEARER  ", ""} {
-		n.do("GET /a", "", "Authorization: "+scheme+wire).want(200, "Cache-Control: private, max-age=60, stale-while-revalidate=300")
+		n.do("GET /a", "", "Authorization: "+scheme+wire).want(200, "Vary: Origin, Authorization, Last-Event-ID", "Cache-Control: private, max-age=60, stale-while-revalidate=300")
 	}
 	basic := "Authorization: Basic " + base64.StdEncoding.EncodeToString([]byte("app:1:"+wire))
 	n.do("GET /_registry/subjects", "", basic).want(200)
@@ -135,6 +136,11 @@ func TestNoSpellingReachesAStreamOutsideTheScope(t *testing.T) {
 	n.do("PUT /_ds/t1/copy", "", tenant, "Stream-Forked-From: /t2/secret").want(403)
 	n.do("PUT /t1/trap", "", tenant, "Pico-Kafka-Topic: t2.next").want(403)
 	n.do("PATCH /_streams/t1/own", `{"kafkaTopic":"t2.next"}`, tenant).want(403)
+	g.place("/t2/named", 2)
+	n.do("PATCH /_streams/t2/named", `{"kafkaTopic":"t1.taken"}`, g.root).want(200)
+	if r := n.do("PATCH /_streams/t1/own", `{"kafkaTopic":"t1.taken"}`, tenant).want(409); strings.Contains(r.body, "t2") {
+		t.Errorf("the refusal names another's stream: %s", r.body)
+	}
 	question := fmt.Sprintf(`{"partitions":[{"topic":%q,"index":0}]}`, uuid.UUID(secret.ID))
 	g.streams(2).do("POST "+positionsPath, question, g.root).wantIn(`"end":1`)
 	g.streams(2).do("POST "+positionsPath, question, tenant).wantIn(`"end":0`, "permission denied")
@@ -204,6 +210,29 @@ func TestTokensAreIssuedListedAndRevoked(t *testing.T) {
 	n.do("GET /admin/tokens?cursor=app/a+b/é", "", app).wantIn(`"count":1`, `"id":"app/admin"`)
 	g.admin(2).do("DELETE /admin/tokens/app/a%20b%2Fé", "", app).want(204)
 	n.do("DELETE /admin/tokens/app/a%20b/é", "", app).want(404)
+}
+
+func TestAStrangerKeepsNoConnection(t *testing.T) {
+	g := startGuarded(t, Config{})
+	answer := must(http.DefaultClient.Do(must(http.NewRequestWithContext(t.Context(), http.MethodGet, g.url(1)+"/a", nil))))
+	defer answer.Body.Close()
+	if answer.StatusCode != http.StatusUnauthorized || !answer.Close {
+		t.Errorf("got %s, and Close is %t", answer.Status, answer.Close)
+	}
+}
+
+func TestNoTokenPutsOffItsRevocation(t *testing.T) {
+	g := startGuarded(t, Config{})
+	n, greedy := g.admin(1), bearer(g.issueAs("greedy", scopeOn("a", access.IssueToken, access.Admin)))
+	for range maxAdminCalls {
+		body, rest := io.Pipe()
+		stalled := request("POST /admin/tokens", body, greedy)
+		stalled.ContentLength = 2
+		answer := n.begin(stalled)
+		t.Cleanup(func() { rest.Close(); <-answer })
+		must(rest.Write([]byte("{"))) // Returns once the call has its place.
+	}
+	n.do("DELETE /admin/tokens/greedy", "", g.root).want(204)
 }
 
 func TestWithAuthOffTokensAreIgnoredAndIssuedAsRoot(t *testing.T) {

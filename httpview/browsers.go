@@ -136,6 +136,13 @@ func preflight(c echo.Context) error {
 	return c.NoContent(http.StatusNoContent)
 }
 
+func varyBy(c echo.Context, name string) {
+	header := c.Response().Header()
+	if present := header.Get(echo.HeaderVary); !strings.Contains(present, name) { // A request may be handled again.
+		header.Set(echo.HeaderVary, present+", "+name)
+	}
+}
+
 func isRead(method string) bool { return method == http.MethodGet || method == http.MethodHead }
 
 // parseOrigin returns nil unless origin is a scheme and a host, and nothing more.

@@ -4,6 +4,8 @@ import (
 	"context"
 	"encoding/base64"
 
+	"github.com/picokafka/picokafka/broker"
+	"github.com/picokafka/picokafka/broker/access"
 	"github.com/picokafka/picokafka/broker/registry"
 	"github.com/picokafka/picokafka/schemas"
 	"github.com/picokafka/picokafka/storage/batch"
@@ -13,6 +15,9 @@ import (
 type decoding struct {
 	registry *registry.Registry
 	asked    bool // By ?decode=json, which covers keys too.
+	// reader is who asked, if tokens are required. Unasked, only a JSON stream is decoded,
+	// whose framed records have all passed its binding.
+	reader *access.Principal
 	// onlyJSON is for a reader that joins the values in an array. What is not JSON comes as a string in base64.
 	onlyJSON bool
 }
@@ -24,7 +29,22 @@ func (c call) decoding(r *registry.Registry) (decoding, error) {
 	if decode != "" && decode != "json" {
 		return decoding{}, badRequest("decode must be json, and is %.40q", decode)
 	}
-	return decoding{registry: r, asked: decode != ""}, nil
+	if decode == "" {
+		return decoding{registry: r}, nil
+	}
+	return decoding{registry: r, asked: true, reader: c.principal()}, nil
+}
+
+func (d decoding) of(t *broker.Topic) pageDecoder {
+	return pageDecoder{decoding: d, bound: t.Config.Binding().Subject}
+}
+
+// token is equal for readers that may share decoded pages.
+func (d decoding) token() *access.Token {
+	if d.reader == nil {
+		return nil
+	}
+	return d.reader.Token
 }
 
 // tag tells the ETag of a decoded page from that of the stored bytes.
@@ -40,6 +60,7 @@ type pageDecoder struct {
 	decoding
 	// jsonStream is read as JSON unasked, whatever a binding has made of its values.
 	jsonStream bool
+	bound      string            // The stream's subject.
 	schemas    *registry.Decoder // Made at the first framed record.
 	key, value []byte
 	err        error
@@ -70,6 +91,7 @@ func (d *pageDecoder) toJSON(ctx context.Context, into *[]byte, data []byte) (ok
 	}
 	if d.schemas == nil {
 		d.schemas = d.registry.NewDecoder()
+		d.schemas.KeepTo(d.reader, d.bound)
 	}
 	*into, ok, d.err = d.schemas.ToJSON(ctx, (*into)[:0], data)
 	return ok

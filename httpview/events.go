@@ -37,7 +37,7 @@ type eventStream struct {
 // sendEvents sends pages until the stream is closed or the read's time is up.
 func (t *tail) sendEvents() error {
 	e := &eventStream{
-		tail: t, feed: t.feeds.join(feedKey{t.req.topic.ID, t.req.index, t.req.events, t.req.decoding.asked}),
+		tail: t, feed: t.feeds.join(feedKey{t.req.topic.ID, t.req.index, t.req.events, t.req.decoding.asked, t.req.decoding.token()}),
 		cursor: nextCursor(t.c.query.Get("cursor"), time.Now()),
 	}
 	defer e.feed.leave()

@@ -4,6 +4,8 @@ import (
 	"bufio"
 	"sync"
 	"time"
+
+	"github.com/picokafka/picokafka/broker/access"
 )
 
 // sharedPageLife is how long a page waits for readers that may never come to it.
@@ -19,10 +21,11 @@ type feeds struct {
 }
 
 type feedKey struct {
-	topic     [16]byte
-	partition int32
-	format    eventFormat
-	decoded   bool
+	topic      [16]byte
+	partition  int32
+	format     eventFormat
+	decoded    bool
+	decodedFor *access.Token
 }
 
 // feed is the readers of one partition in one format.

@@ -53,7 +53,8 @@ func readPage(ctx context.Context, memory *budget, partition broker.Partition, r
 			return nil, err
 		}
 		p := &page{Page: pico.NewPage(reserved.B), memory: reserved, req: req, start: start, next: start}
-		p.decoder = pageDecoder{decoding: req.decoding, jsonStream: req.decoding.registry != nil && isJSON(req.topic.ContentType)}
+		p.decoder = req.decoding.of(req.topic)
+		p.decoder.jsonStream = req.decoding.registry != nil && isJSON(req.topic.ContentType)
 		err = p.fill(ctx, partition)
 		if err == nil && (p.Count() > 0 || p.refusedBytes == 0) {
 			return p, nil

@@ -59,7 +59,7 @@ func (c call) picoSeq() (int64, error) {
 	name, text := "seq", c.query.Get("seq")
 	if text == "" {
 		name, text = headerLastEventID, c.header(headerLastEventID)
-		c.setHeader(echo.HeaderVary, echo.HeaderOrigin+", "+headerLastEventID)
+		varyBy(c, headerLastEventID)
 	}
 	if text == "" {
 		return 0, nil

@@ -62,6 +62,9 @@ func (c candidate) checkLevel(name string, versions []state.Version) error {
 // Incompatibilities compares a draft, at the subject's level, with one version, or with
 // number 0 with those that a registration would.
 func (r *Registry) Incompatibilities(ctx context.Context, view *state.Registry, subject string, number int32, d Draft) (reasons []string, err error) {
+	if err := d.authorize(ctx); err != nil {
+		return nil, err
+	}
 	versions, _ := view.Subject(subject).Listed(false)
 	if number > 0 || number == state.Latest && len(versions) > 0 {
 		v, err := view.Subject(subject).Version(number, false)

@@ -8,7 +8,6 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/picokafka/picokafka/broker/access"
 	"github.com/picokafka/picokafka/broker/state"
 	"github.com/picokafka/picokafka/schemas"
 	"github.com/picokafka/picokafka/storage/codec"
@@ -86,7 +85,7 @@ func (c candidate) find(wanted *state.Schema, versions []state.Version) (state.V
 
 // Register adds a version to a subject, unless it has that schema already, and returns the schema's id.
 func (r *Registry) Register(ctx context.Context, subject string, d Draft) (id int32, err error) {
-	if err := access.From(ctx).CheckSubject(access.Create, subject); err != nil {
+	if err := d.authorizeRegister(ctx, subject); err != nil {
 		return 0, err
 	}
 	if err := checkSubject(subject); err != nil {
@@ -132,6 +131,9 @@ func (r *Registry) judgeDraft(view *state.Registry, subject string, d Draft) (in
 
 // Lookup finds the version of a subject that is the same schema as the draft.
 func (r *Registry) Lookup(ctx context.Context, view *state.Registry, subject string, d Draft, deleted bool) (v state.Version, err error) {
+	if err := d.authorize(ctx); err != nil {
+		return v, err
+	}
 	versions, err := view.Subject(subject).Listed(deleted)
 	if err != nil {
 		return v, err

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"slices"
 
+	"github.com/picokafka/picokafka/broker/access"
 	"github.com/picokafka/picokafka/schemas"
 	"github.com/picokafka/picokafka/storage/batch"
 )
@@ -69,11 +70,32 @@ type Decoder struct {
 	registry *Registry
 	compiler *compiler
 	caughtUp bool
+
+	allows  func(subject string) bool // Nil allows all.
+	allowed map[int32]bool            // What it has meant for each id so far.
 }
 
 // NewDecoder returns a decoder for every schema in the registry.
 func (r *Registry) NewDecoder() *Decoder {
 	return &Decoder{registry: r, compiler: r.compiler(r.log.Registry())}
+}
+
+// KeepTo leaves alone a record whose schema is neither in bound nor in a subject that p sees.
+// Anyone can append a record with any id, and its decoded form shows that schema's fields.
+func (d *Decoder) KeepTo(p *access.Principal, bound string) {
+	if p != nil {
+		d.allows, d.allowed = func(subject string) bool { return subject == bound || p.SeesSubject(subject) }, map[int32]bool{}
+	}
+}
+
+func (d *Decoder) mayUse(id int32) bool {
+	if d.allows == nil {
+		return true
+	}
+	if _, known := d.allowed[id]; !known {
+		d.allowed[id] = isHeld(d.compiler.view, id, d.allows)
+	}
+	return d.allowed[id]
 }
 
 // ToJSON appends data to dst as JSON. It reports false if data is not a sound record of a known schema.
@@ -88,7 +110,7 @@ func (d *Decoder) ToJSON(ctx context.Context, dst, data []byte) (text []byte, ok
 		}
 		d.compiler, d.caughtUp = d.registry.compiler(d.registry.log.Registry()), true
 	}
-	if d.compiler.view.Schema(id) == nil {
+	if d.compiler.view.Schema(id) == nil || !d.mayUse(id) {
 		return dst, false, nil
 	}
 	s, err := d.compiler.compile(id)

@@ -79,7 +79,7 @@ func (s SetName) apply(v *View, _ catalog.Origin) error {
 		return ErrNoTopic
 	}
 	if other := v.TopicByName(s.Name); other != nil && other != found {
-		return fmt.Errorf("%w: %q is the topic of stream %q", ErrTopicExists, other.Name, other.Path)
+		return fmt.Errorf("%w: a stream has the Kafka name %q", ErrTopicExists, other.Name)
 	}
 	t := *found
 	t.Name, t.derived = s.Name, false
