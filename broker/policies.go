@@ -29,7 +29,7 @@ func (m *metadata) Policies() iter.Seq2[catalog.StreamID, storage.Policy] {
 				return
 			}
 		}
-		for t := range view.TopicsByPath("", "") {
+		for t := range view.TendedTopics() {
 			for _, id := range t.Streams() {
 				policy := m.policyNow(view, t)
 				if !policy.Expire && !policy.Compact {
@@ -58,7 +58,7 @@ func (m *metadata) policyNow(view *state.View, t *Topic) storage.Policy {
 
 func policyOf(c topicconfig.Cleanup) storage.Policy {
 	return storage.Policy{
-		Expire: c.Delete && (c.RetentionMs >= 0 || c.RetentionBytes >= 0), RetentionMs: c.RetentionMs, RetentionBytes: c.RetentionBytes,
+		Expire: c.Expires(), RetentionMs: c.RetentionMs, RetentionBytes: c.RetentionBytes,
 		Compact: c.Compact, MinLagMs: c.MinCompactionLagMs, MaxLagMs: c.MaxCompactionLagMs,
 		DirtyRatio: c.MinCleanableDirtyRatio, TombstoneMs: c.DeleteRetentionMs,
 		SettleMs: min(c.SegmentMs, maxSettleMs), SettleBytes: min(c.SegmentBytes, maxSettleBytes),

@@ -10,6 +10,7 @@ import (
 	"net/http"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"testing"
 
@@ -153,7 +154,7 @@ func TestTheBootstrapTokenIsStoredOnceAndNeverReplaced(t *testing.T) {
 
 	restart := func(flags ...string) string {
 		n.stop(t)
-		n.Flags = append(flags, "--auth=required", "--kafka-auth=required")
+		n.Flags = slices.Concat(flags, []string{"--auth=required", "--kafka-auth=required"})
 		n.start(t)
 		expectEqual(t, "warnings", strings.Count(n.Stderr(), "WARN"), 0)
 		return v.get(t, n.AdminURL("/admin/tokens")).expect(t, http.StatusOK).body

@@ -214,7 +214,10 @@ func TestTokensAreIssuedListedAndRevoked(t *testing.T) {
 
 func TestAStrangerKeepsNoConnection(t *testing.T) {
 	g := startGuarded(t, Config{})
-	answer := must(http.DefaultClient.Do(must(http.NewRequestWithContext(t.Context(), http.MethodGet, g.url(1)+"/a", nil))))
+	answer, err := http.DefaultClient.Do(must(http.NewRequestWithContext(t.Context(), http.MethodGet, g.url(1)+"/a", nil)))
+	if err != nil {
+		t.Fatal(err)
+	}
 	defer answer.Body.Close()
 	if answer.StatusCode != http.StatusUnauthorized || !answer.Close {
 		t.Errorf("got %s, and Close is %t", answer.Status, answer.Close)

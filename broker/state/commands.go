@@ -118,7 +118,7 @@ func (s SetConfig) apply(v *View, _ catalog.Origin) error {
 	}
 	t := *found
 	t.Config = s.New
-	v.put(&t)
+	v.replace(found, &t)
 	return nil
 }
 

@@ -69,6 +69,7 @@ type View struct {
 	byName       *btree.BTreeG[*Topic] // Those with a Name.
 	listing      *btree.BTreeG[*Topic] // The same: derived names last, then oldest first.
 	mortal       *btree.BTreeG[*Topic] // Those with a deadline.
+	tended       *btree.BTreeG[*Topic] // Those whose config removes records, oldest first.
 	lineage      lineage
 	txns         txnTable
 	registry     *Registry
@@ -86,6 +87,7 @@ func newView() *View {
 		Catalog: catalog.New(),
 		txns:    newTxnTable(),
 		mortal:  index(byDeadline),
+		tended:  index(func(a, b *Topic) bool { return a.streams[0] < b.streams[0] }),
 		lineage: newLineage(),
 		nodes:   map[int32]Node{},
 		byID:    index(func(a, b *Topic) bool { return bytes.Compare(a.ID[:], b.ID[:]) < 0 }),
@@ -104,7 +106,7 @@ func (v *View) clone() *View {
 	return &View{
 		Catalog: v.Catalog.Clone(), nodes: maps.Clone(v.nodes), imbalance: v.imbalance, renames: v.renames, groupStreams: v.groupStreams,
 		byID: v.byID.Copy(), byPath: v.byPath.Copy(), byName: v.byName.Copy(), listing: v.listing.Copy(), txns: v.txns.clone(),
-		mortal: v.mortal.Copy(), lineage: v.lineage.clone(), registry: v.registry, tokens: v.tokens.clone(),
+		mortal: v.mortal.Copy(), tended: v.tended.Copy(), lineage: v.lineage.clone(), registry: v.registry, tokens: v.tokens.clone(),
 	}
 }
 
@@ -131,6 +133,9 @@ func (v *View) TopicsByPath(prefix, after string) iter.Seq[*Topic] {
 	}
 }
 
+// TendedTopics yields those that have retention or compaction, so that upkeep need not look at the rest.
+func (v *View) TendedTopics() iter.Seq[*Topic] { return v.tended.Scan }
+
 // KafkaTopics returns every topic whose name was asked for, and then the oldest
 // others while all have at most limit partitions. It also counts those it left out.
 func (v *View) KafkaTopics(limit int) (topics []*Topic, omitted int) {
@@ -147,13 +152,16 @@ func (v *View) KafkaTopics(limit int) (topics []*Topic, omitted int) {
 // groups, which the caller must not change.
 func (v *View) GroupStreams() []catalog.StreamID { return v.groupStreams }
 
-// put adds t, or replaces an older version of it that has the same names and deadline.
+// put adds t, or replaces an older version of it that has the same names, config and deadline.
 func (v *View) put(t *Topic) {
 	v.byID.Set(t)
 	v.byPath.Set(t)
 	v.lineage.link(t.ID, t.Fork)
 	if t.life != nil {
 		v.mortal.Set(t)
+	}
+	if t.Config.Cleanup().Removes() {
+		v.tended.Set(t)
 	}
 	if t.Name != "" {
 		v.byName.Set(t)
@@ -180,6 +188,7 @@ func (v *View) remove(t *Topic) {
 	if t.life != nil {
 		v.mortal.Delete(t)
 	}
+	v.tended.Delete(t)
 	v.byID.Delete(t)
 	v.byPath.Delete(t)
 	if t.Name != "" {

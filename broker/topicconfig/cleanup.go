@@ -16,6 +16,12 @@ type Cleanup struct {
 	SegmentMs, SegmentBytes     int64
 }
 
+// Expires reports whether retention has a limit.
+func (c Cleanup) Expires() bool { return c.Delete && (c.RetentionMs >= 0 || c.RetentionBytes >= 0) }
+
+// Removes reports whether any record can go unasked.
+func (c Cleanup) Removes() bool { return c.Compact || c.Expires() }
+
 // Cleanup returns the configs of retention and compaction.
 func (c *Config) Cleanup() Cleanup { return c.orDefaults().cleanup }
 

@@ -2,8 +2,10 @@ package main
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"io"
+	"net/http"
 	"os"
 	"strings"
 	"time"
@@ -23,34 +25,42 @@ const (
 	// flushInterval is a node's default. An idle node has done its last flush after it.
 	flushInterval = 30 * time.Second
 
-	// targetFew is picokafka with a tenth of the streams, and targetEmpty with none.
+	// targetFew is picokafka with a tenth of the streams or bytes, and targetEmpty with none.
 	targetFew, targetEmpty = "few", "empty"
 )
 
 var streamsContests = []contest{
 	{"making streams, with a record in each", "made", wholePerSecond, measure{}, 0, false},
-	{"  time for each, against a tenth as many", "make time", microseconds, measure{"make time", targetFew}, goalUnitGrowth, true},
-	{"  broker CPU for each", "make CPU", microseconds, measure{"make CPU", targetFew}, goalUnitGrowth, true},
+	perUnit("  time for each, against a tenth as many", "make time", microseconds),
+	perUnit("  broker CPU for each", "make CPU", microseconds),
 	{"peak RSS", "peak RSS", mebibytes, measure{}, goalManyRSSMiB, true},
-	{"  for each stream, against a tenth as many", "RSS each", byteCount, measure{"RSS each", targetFew}, goalUnitGrowth, true},
+	perUnit("  for each stream, against a tenth as many", "RSS each", byteCount),
 	{"ready after kill -9", "ready", wholeMilliseconds, measure{}, 10_000, true},
-	{"  for each stream, against a tenth as many", "ready each", microseconds, measure{"ready each", targetFew}, goalUnitGrowth, true},
+	perUnit("  for each stream, against a tenth as many", "ready each", microseconds),
 	{"  RSS then", "RSS restarted", mebibytes, measure{}, goalManyRSSMiB, true},
 	{"idle, share of a core", "idle", finePercent, measure{}, 1, true},
+	{"the console's slowest call", "console", wholeMilliseconds, measure{}, 0, true},
 	{"produce 1 KiB beside them, against an empty node", "produce", mibPerSecond, measure{"produce", targetEmpty}, 0.9, false},
+}
+
+// stage is a node with an amount of streams or bytes.
+type stage struct {
+	target string
+	amount int
+}
+
+func stagesUpTo(amount int) []stage {
+	return []stage{{targetFew, amount / fewShare}, {targetPico, amount}}
 }
 
 // runStreams measures one node with very many streams, and another with a tenth of them.
 func runStreams(ctx context.Context, opts options, work string, out io.Writer) error {
 	b := board{}
 	for range opts.rounds {
-		for _, stage := range []struct {
-			target  string
-			streams int
-		}{{targetFew, opts.manyStreams / fewShare}, {targetPico, opts.manyStreams}} {
-			err := withPico(ctx, opts, work, func(n *launch.Pico) error { return b.fillAndKill(ctx, opts, work, n, stage.target, stage.streams) })
+		for _, stage := range stagesUpTo(opts.manyStreams) {
+			err := withPico(ctx, opts, work, func(n *launch.Pico) error { return b.fillAndKill(ctx, opts, work, n, stage.target, stage.amount) })
 			if err != nil {
-				return fmt.Errorf("%s: %d streams: %w", suiteStreams, stage.streams, err)
+				return fmt.Errorf("%s: %d streams: %w", suiteStreams, stage.amount, err)
 			}
 		}
 	}
@@ -116,6 +126,11 @@ func (b board) idleAndProduce(ctx context.Context, opts options, work string, n 
 	}
 	b.put("idle", targetPico, 100*idle.brokerCPU.Seconds()/idle.elapsed.Seconds())
 	b.put("RSS restarted", targetPico, float64(usage.PeakRSSBytes)/mib)
+	slowest, err := timeConsole(ctx, n)
+	if err != nil {
+		return err
+	}
+	b.put("console", targetPico, inMs(slowest))
 	produce := func(n *launch.Pico, target string) error {
 		result, err := warmRoundTrip(ctx, n.Process, n.KafkaAddr, opts)
 		b.put("produce", target, float64(opts.size)/mib/result.produce.elapsed.Seconds())
@@ -126,4 +141,25 @@ func (b board) idleAndProduce(ctx context.Context, opts options, work string, n 
 	}
 	n.Kill()
 	return withPico(ctx, opts, work, func(n *launch.Pico) error { return produce(n, targetEmpty) })
+}
+
+// timeConsole makes the calls of the pages that depend on the number of streams. The search finds nothing, so it sees them all.
+func timeConsole(ctx context.Context, n *launch.Pico) (slowest time.Duration, err error) {
+	for _, path := range []string{"/metrics", "/admin/overview", "/admin/topics", "/admin/search?search=absent"} {
+		began := time.Now()
+		req, err := http.NewRequestWithContext(ctx, http.MethodGet, n.AdminURL(path), http.NoBody)
+		if err != nil {
+			return 0, err
+		}
+		resp, err := http.DefaultClient.Do(req)
+		if err != nil {
+			return 0, err
+		}
+		_, err = io.Copy(io.Discard, resp.Body)
+		if resp.Body.Close(); err != nil || resp.StatusCode != http.StatusOK {
+			return 0, errors.Join(fmt.Errorf("GET %s: %s", path, resp.Status), err)
+		}
+		slowest = max(slowest, time.Since(began))
+	}
+	return slowest, nil
 }

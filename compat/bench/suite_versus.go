@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"io"
 	"os"
-	"slices"
 	"time"
 )
 
@@ -27,6 +26,8 @@ func beside(name, what string, u unit, target string, goal float64, isCost bool)
 var versusContests = []contest{
 	beside("produce 1 KiB on 16 partitions, against synced Kafka", "produce", mibPerSecond, targetKafkaDurable, 1.2, false),
 	beside("  against the disk", "produce", mibPerSecond, targetDisk, 0.7, false),
+	beside("  broker CPU for each GiB", "produce CPU", cpuSeconds, targetKafkaDurable, 0, true),
+	beside("  generator CPU for each GiB", "produce generator", cpuSeconds, targetKafkaDurable, 0, true),
 	beside("produce 100 B on 1,000 partitions, against synced Kafka", "tiny", wholePerSecond, targetKafkaDurable, 5, false),
 	beside("  against default Kafka", "tiny", wholePerSecond, targetKafka, 1, false),
 	beside("  broker CPU for each record", "tiny CPU", microseconds, targetKafka, 0, true),
@@ -89,19 +90,27 @@ func (b board) takeTurn(ctx context.Context, opts options, work, target string) 
 	}
 	defer func() { broker.Kill() }() // Whichever process is the latest.
 	t := turn{opts, broker, b, target}
-	steps := []func(context.Context) error{t.firstRecord, t.bulk, t.tinyRecords, t.latency}
-	if target != targetKafkaDurable { // These rows are against Kafka at its fastest.
-		steps = slices.Concat(steps, []func(context.Context) error{t.tail, t.manyTopics})
+	if target == targetKafkaDurable { // The other rows are against Kafka at its fastest.
+		return t.take(ctx, t.bulk, t.tinyRecords, t.latency)
 	}
+	if err := t.take(ctx, t.firstRecord, t.bulk, t.tinyRecords, t.latency, t.tail); err != nil {
+		return err
+	}
+	if err := t.restart(ctx); err != nil {
+		return err
+	}
+	return t.take(ctx, t.readAgain, t.manyTopics)
+}
+
+func (t turn) take(ctx context.Context, steps ...func(context.Context) error) error {
 	for _, step := range steps {
+		began := time.Now()
 		if err := whileAlive(ctx, t.Process, step); err != nil {
 			return err
 		}
+		println("STEP", t.target, time.Since(began).String())
 	}
-	if target == targetKafkaDurable {
-		return nil
-	}
-	return t.afterRestart(ctx)
+	return nil
 }
 
 func (t turn) firstRecord(ctx context.Context) error {
@@ -120,7 +129,10 @@ func (t turn) firstRecord(ctx context.Context) error {
 func (t turn) bulk(ctx context.Context) error {
 	result, err := warmRoundTrip(ctx, t.Process, t.addr, t.options)
 	t.put("produce", float64(t.size)/mib/result.produce.elapsed.Seconds())
-	t.put("CPU", (result.produce.brokerCPU+result.consume.brokerCPU).Seconds()*gib/float64(t.size))
+	perGiB := func(cpu time.Duration) float64 { return cpu.Seconds() * gib / float64(t.size) }
+	t.put("produce CPU", perGiB(result.produce.brokerCPU))
+	t.put("produce generator", perGiB(result.produce.generatorCPU))
+	t.put("CPU", perGiB(result.produce.brokerCPU+result.consume.brokerCPU))
 	return err
 }
 
@@ -166,18 +178,13 @@ func (t turn) manyTopics(ctx context.Context) error {
 	return readTopics(ctx, t.addr, "many", t.streams)
 }
 
-// afterRestart leaves the page cache as it is, which only Kafka reads through.
-func (t turn) afterRestart(ctx context.Context) error {
-	if err := t.restart(ctx); err != nil {
+// readAgain leaves the page cache as it is, which only Kafka reads through.
+func (t turn) readAgain(ctx context.Context) error {
+	l := newLoad(t.addr, bulkTopic, int64(t.size))
+	if err := awaitTopic(ctx, l.addr, l.topic, l.partitions); err != nil {
 		return err
 	}
-	return whileAlive(ctx, t.Process, func(ctx context.Context) error {
-		l := newLoad(t.addr, bulkTopic, int64(t.size))
-		if err := awaitTopic(ctx, l.addr, l.topic, l.partitions); err != nil {
-			return err
-		}
-		took, err := timePhase(ctx, t.Process, l.consume)
-		t.put("restarted", float64(t.size)/mib/took.elapsed.Seconds())
-		return err
-	})
+	took, err := timePhase(ctx, t.Process, l.consume)
+	t.put("restarted", float64(t.size)/mib/took.elapsed.Seconds())
+	return err
 }

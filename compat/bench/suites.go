@@ -16,7 +16,16 @@ const suiteLocal = "local"
 var diskSuites = []struct {
 	name string
 	run  func(ctx context.Context, opts options, work string, out io.Writer) error
-}{{suiteLocal, runLocal}, {suiteVersus, runVersus}, {suiteTxn, runTxn}, {suiteSSE, runSSE}, {suiteSchemas, runSchemas}, {suiteHTTP, runHTTP}, {suiteStreams, runStreams}}
+}{
+	{suiteLocal, runLocal},
+	{suiteVersus, runVersus},
+	{suiteHTTP, runHTTP},
+	{suiteStreams, runStreams},
+	{suiteGrowth, runGrowth},
+	{suiteTxn, runTxn},
+	{suiteSSE, runSSE},
+	{suiteSchemas, runSchemas},
+}
 
 // s3Suite fills a sheet. One that mostly waits runs side by side with the others that do.
 type s3Suite struct {
