@@ -148,7 +148,8 @@ func TestTheBootstrapTokenIsStoredOnceAndNeverReplaced(t *testing.T) {
 	t.Parallel()
 	root, other := launch.NewRootToken(), launch.NewRootToken()
 	n := startNode(t, "--auth=required")
-	expectContains(t, "the log", n.Stderr(), "the cluster has none", "only one of --auth and --kafka-auth")
+	n.awaitLog(t, "the cluster has none", 1)
+	n.awaitLog(t, "only one of --auth and --kafka-auth", 1)
 	v := visit(t, n.Pico).holding(root)
 	v.get(t, n.AdminURL("/admin/tokens")).expect(t, http.StatusUnauthorized)
 

@@ -217,3 +217,10 @@ func expectSameLines(t *testing.T, got, want []string) {
 	}
 	expectEqual(t, "number of items", len(got), len(want))
 }
+
+// awaitLog is for a running node, whose log comes through a pipe and so may trail its answers.
+func (n *node) awaitLog(t *testing.T, text string, times int) {
+	t.Helper()
+	eventually(t, "the log has "+text, func() bool { return strings.Count(n.Stderr(), text) >= times })
+	expectEqual(t, "lines with "+text, strings.Count(n.Stderr(), text), times)
+}

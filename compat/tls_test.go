@@ -83,7 +83,7 @@ func TestEveryListenerSpeaksTLSAndNothingElse(t *testing.T) {
 	_, err := silent.Read(make([]byte, 1))
 	expectError(t, "a client that never shakes hands", err, io.EOF)
 	v.awaitFigure(t, n.Pico, "pico_tls_handshake_errors_total", 7)
-	expectEqual(t, "warnings, one for each listener", strings.Count(n.Stderr(), "a TLS handshake failed"), 3)
+	n.awaitLog(t, "a TLS handshake failed", 3) // One for each listener.
 }
 
 func TestACertificateIsRenewedUnderOpenConnections(t *testing.T) {

@@ -10,11 +10,13 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kadm"
 	"github.com/twmb/franz-go/pkg/kgo"
+	"golang.org/x/sync/errgroup"
 )
 
 const (
 	// topicsInARequest keeps each below the 10,000 metadata records that Kafka's controller takes at once.
 	topicsInARequest = 1000
+	topicsInAClient  = 500
 	sampledTopics    = 1000
 	// quickRetry keeps a client's own pauses out of what is timed.
 	quickRetry = 20 * time.Millisecond
@@ -24,14 +26,11 @@ func nthTopic(prefix string, n int) string { return fmt.Sprint(prefix, ".", n) }
 
 // writeToNewTopics creates topics of one partition, and returns once a record in each is acknowledged.
 func writeToNewTopics(ctx context.Context, addr, prefix string, count int) error {
-	client, err := kgo.NewClient(kgo.SeedBrokers(addr), kgo.ProducerLinger(0), kgo.UnknownTopicRetries(-1),
-		kgo.MetadataMinAge(quickRetry), kgo.RetryBackoffFn(func(int) time.Duration { return quickRetry }), kgo.ProduceRequestTimeout(startTimeout))
+	admin, err := kadm.NewOptClient(kgo.SeedBrokers(addr))
 	if err != nil {
 		return err
 	}
-	defer client.Close()
-	defer context.AfterFunc(ctx, client.Close)()
-	admin := kadm.NewClient(client)
+	defer admin.Close()
 	admin.SetTimeoutMillis(int32(startTimeout.Milliseconds()))
 	names, records := make([]string, count), make([]*kgo.Record, count)
 	for n := range names {
@@ -47,6 +46,22 @@ func writeToNewTopics(ctx context.Context, addr, prefix string, count int) error
 			return err
 		}
 	}
+	// One client for all would take longer than picokafka: franz-go copies its map of topics for each new one.
+	group, ctx := errgroup.WithContext(ctx)
+	for some := range slices.Chunk(records, topicsInAClient) {
+		group.Go(func() error { return writeOnce(ctx, addr, some) })
+	}
+	return group.Wait()
+}
+
+func writeOnce(ctx context.Context, addr string, records []*kgo.Record) error {
+	client, err := kgo.NewClient(kgo.SeedBrokers(addr), kgo.ProducerLinger(0), kgo.UnknownTopicRetries(-1), kgo.ProducerBatchCompression(kgo.NoCompression()),
+		kgo.MetadataMinAge(quickRetry), kgo.RetryBackoffFn(func(int) time.Duration { return quickRetry }), kgo.ProduceRequestTimeout(startTimeout))
+	if err != nil {
+		return err
+	}
+	defer client.Close()
+	defer context.AfterFunc(ctx, client.Close)()
 	return client.ProduceSync(ctx, records...).FirstErr()
 }
 

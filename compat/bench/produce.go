@@ -75,7 +75,10 @@ func newRecordRun(free chan<- *recordRun) *recordRun {
 	return run
 }
 
-func (l *load) produce(ctx context.Context) error {
+func (l *load) produce(ctx context.Context) error { return l.produceRange(ctx, 0, l.perPartition) }
+
+// produceRange writes each partition from one offset up to another. Both are multiples of runRecords.
+func (l *load) produceRange(ctx context.Context, from, to int64) error {
 	client, err := kgo.NewClient(append([]kgo.Opt{kgo.SeedBrokers(l.addr)}, l.producer.options...)...)
 	if err != nil {
 		return err
@@ -87,7 +90,7 @@ func (l *load) produce(ctx context.Context) error {
 	for range cap(free) {
 		free <- newRecordRun(free)
 	}
-	for offset := int64(0); offset < l.perPartition; offset += runRecords {
+	for offset := from; offset < to; offset += runRecords {
 		for partition := range l.partitions {
 			run, err := takeRun(ctx, free)
 			if err != nil {

@@ -11,10 +11,15 @@ import (
 const (
 	suiteVersus = "versus"
 
+	// goalVersusBytes is some 25 flushes, and many times the caches.
+	goalVersusBytes = 2 * gib
+
 	tinyRecordBytes = 100
 	manyPartitions  = 1000
 	// tinyShare of -size is written as tiny records, and tailShare while a reader follows.
-	tinyShare, tailShare = 16, 4
+	tinyShare, tailShare = 8, 2
+	// tinyWarmUp records go to each partition before those that are timed.
+	tinyWarmUp = 4 * runRecords
 	// idleSettling lets a broker finish starting before its idle memory is read.
 	idleSettling = 2 * time.Second
 )
@@ -60,7 +65,7 @@ func runVersus(ctx context.Context, opts options, work string, out io.Writer) er
 			return err
 		}
 	}
-	return printStandings(out, suiteVersus, all, opts.size >= goalBytes && opts.streams >= goalStreams)
+	return printStandings(out, suiteVersus, all, opts.size >= goalVersusBytes && opts.streams >= goalStreams)
 }
 
 // turn is one broker in one round.
@@ -99,6 +104,7 @@ func (b board) takeTurn(ctx context.Context, opts options, work, target string) 
 	if err := t.restart(ctx); err != nil {
 		return err
 	}
+	println("STEP restarted", time.Now().String())
 	return t.take(ctx, t.readAgain, t.manyTopics)
 }
 
@@ -108,7 +114,7 @@ func (t turn) take(ctx context.Context, steps ...func(context.Context) error) er
 		if err := whileAlive(ctx, t.Process, step); err != nil {
 			return err
 		}
-		println("STEP", t.target, time.Since(began).String())
+		println("STEP", t.target, time.Since(began).String(), time.Now().String())
 	}
 	return nil
 }
@@ -139,14 +145,23 @@ func (t turn) bulk(ctx context.Context) error {
 func (t turn) tinyRecords(ctx context.Context) error {
 	l := newLoad(t.addr, "tiny", 0)
 	l.partitions, l.recordBytes = min(manyPartitions, int32(t.streams)), tinyRecordBytes
-	l.perPartition = max(int64(t.size)/tinyShare/tinyRecordBytes/int64(l.partitions)/runRecords, 1) * runRecords
-	l.producer = tinyProducer
-	result, err := roundTrip(ctx, t.Process, l)
-	records := float64(l.perPartition) * float64(l.partitions)
-	t.put("tiny", records/result.produce.elapsed.Seconds())
-	t.put("tiny CPU", float64(result.produce.brokerCPU.Microseconds())/records)
-	t.put("tiny generator", float64(result.produce.generatorCPU.Microseconds())/records)
-	return err
+	timed := max(int64(t.size)/tinyShare/tinyRecordBytes/int64(l.partitions)/runRecords, 1) * runRecords
+	l.perPartition, l.producer = tinyWarmUp+timed, tinyProducer
+	if err := l.createTopic(ctx); err != nil {
+		return err
+	}
+	if err := l.produceRange(ctx, 0, tinyWarmUp); err != nil {
+		return err
+	}
+	took, err := timePhase(ctx, t.Process, func(ctx context.Context) error { return l.produceRange(ctx, tinyWarmUp, l.perPartition) })
+	if err != nil {
+		return err
+	}
+	records := float64(timed) * float64(l.partitions)
+	t.put("tiny", records/took.elapsed.Seconds())
+	t.put("tiny CPU", float64(took.brokerCPU.Microseconds())/records)
+	t.put("tiny generator", float64(took.generatorCPU.Microseconds())/records)
+	return l.consume(ctx)
 }
 
 func (t turn) latency(ctx context.Context) error {
