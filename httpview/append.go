@@ -126,6 +126,7 @@ func (r *router) append(c call, body *recordsBody, terms broker.Write, choose fu
 	if stored == nil {
 		return nil, err
 	}
+	awaitBriefly(stored.Done())
 	ctx, cancel := c.withTimeout()
 	defer cancel()
 	if err := stored.Wait(ctx); err != nil {

@@ -17,6 +17,7 @@ const (
 )
 
 var (
+	knownMethods   = strings.Split(allowedMethods, ", ")
 	allowedHeaders = strings.Join(slices.Compact(slices.Sorted(slices.Values(slices.Concat(
 		[]string{echo.HeaderAuthorization, echo.HeaderContentType, headerIfNoneMatch, headerLastEventID},
 		picoCreateOptions.headers, picoAppendOptions.headers, dsCreateOptions.headers, dsAppendOptions.headers,
@@ -101,17 +102,38 @@ func (o Origins) guard(edge Edge) echo.MiddlewareFunc {
 	}
 }
 
+// browserHeaders are on every answer, which all share these slices. Header.Set and Add replace a full slice.
+var browserHeaders = []struct {
+	name  string
+	value []string
+}{
+	{echo.HeaderCacheControl, []string{"no-store"}},
+	{echo.HeaderXContentTypeOptions, []string{"nosniff"}},
+	{echo.HeaderContentSecurityPolicy, []string{"sandbox"}},
+	{"Cross-Origin-Resource-Policy", []string{"same-origin"}},
+	{echo.HeaderReferrerPolicy, []string{"no-referrer"}}, // A URL may hold a token.
+	{echo.HeaderVary, []string{echo.HeaderOrigin}},
+}
+
 func setBrowserHeaders(header http.Header, allowedOrigin string) {
-	header.Set(echo.HeaderCacheControl, "no-store")
-	header.Set(echo.HeaderXContentTypeOptions, "nosniff")
-	header.Set(echo.HeaderContentSecurityPolicy, "sandbox")
-	header.Set("Cross-Origin-Resource-Policy", "same-origin")
-	header.Set(echo.HeaderReferrerPolicy, "no-referrer") // A URL may hold a token.
-	header.Set(echo.HeaderVary, echo.HeaderOrigin)
+	for _, h := range browserHeaders {
+		header[h.name] = h.value
+	}
 	if allowedOrigin != "" {
 		header.Set(echo.HeaderAccessControlAllowOrigin, allowedOrigin)
 		header.Set(echo.HeaderAccessControlExposeHeaders, exposedHeaders)
 	}
+}
+
+// acknowledge answers a POST with 204. Nothing shows or caches that, so it goes without the headers
+// that would be most of its bytes. Durable Streams asks for nosniff on every answer.
+func acknowledge(c echo.Context) error {
+	for _, h := range browserHeaders {
+		if h.name != echo.HeaderXContentTypeOptions {
+			delete(c.Response().Header(), h.name)
+		}
+	}
+	return c.NoContent(http.StatusNoContent)
 }
 
 func (o Origins) refuse(origin string) error {

@@ -26,7 +26,7 @@ func (c call) setHeader(name, value string) { c.Response().Header().Set(name, va
 
 // withTimeout bounds a step that waits for the broker.
 func (c call) withTimeout() (context.Context, context.CancelFunc) {
-	return context.WithTimeout(c.Request().Context(), brokerTimeout)
+	return withLazyTimeout(c.Request().Context(), brokerTimeout)
 }
 
 func (c call) catchUp(b *broker.Broker) error {

@@ -174,7 +174,7 @@ func (h *streams) dsAppend(c call) error {
 	if terms.Writer.ID != "" && stored.hasRecords() { // A producer knows a duplicate by its 204.
 		return c.NoContent(http.StatusOK)
 	}
-	return c.NoContent(http.StatusNoContent)
+	return acknowledge(c)
 }
 
 func (in *intake) dsBody(c call, mayBeJSON bool) *recordsBody {

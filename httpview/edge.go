@@ -45,9 +45,11 @@ func isLocalName(host string) bool {
 // knows reports whether hostPort cannot be the name of a stranger's page.
 func (e Edge) knows(hostPort string) bool {
 	host := strings.TrimSuffix(strings.ToLower((&url.URL{Host: hostPort}).Hostname()), ".")
+	if host == "" || isLocalName(host) || slices.ContainsFunc(e.Hosts, func(known string) bool { return strings.EqualFold(known, host) }) {
+		return true
+	}
 	_, notAddress := netip.ParseAddr(host)
-	return notAddress == nil || host == "" || isLocalName(host) ||
-		slices.ContainsFunc(e.Hosts, func(known string) bool { return strings.EqualFold(known, host) })
+	return notAddress == nil
 }
 
 func (e Edge) checkHost(next echo.HandlerFunc) echo.HandlerFunc {
@@ -69,11 +71,10 @@ func (e Edge) observe(next echo.HandlerFunc) echo.HandlerFunc {
 	if e.Observe == nil {
 		return next
 	}
-	methods := strings.Split(allowedMethods, ", ")
 	return func(c echo.Context) error {
 		r := c.Request()
 		served, began := Served{Method: "other", Route: c.Path()}, time.Now()
-		if slices.Contains(methods, r.Method) {
+		if slices.Contains(knownMethods, r.Method) {
 			served.Method = r.Method
 		}
 		served.Live = r.Method == http.MethodGet && strings.Contains(r.URL.RawQuery, "live=")

@@ -74,15 +74,24 @@ func (a Ack) Done() <-chan struct{} { return a.outcome.done }
 
 // Wait returns nil once the batch is durable and readable. Any error is ErrUnknownOutcome.
 func (a Ack) Wait(ctx context.Context) error {
-	select {
-	case <-a.outcome.done:
-	case <-ctx.Done():
+	if !a.outcome.isKnown() { // Many batches of a request share one frame.
+		select {
+		case <-a.outcome.done:
+		case <-ctx.Done():
+		}
 	}
-	select {
-	case <-a.outcome.done:
-		return a.outcome.err
-	default:
+	if !a.outcome.isKnown() {
 		return fmt.Errorf("%w: %w", ErrUnknownOutcome, ctx.Err())
+	}
+	return a.outcome.err
+}
+
+func (o *outcome) isKnown() bool {
+	select {
+	case <-o.done:
+		return true
+	default:
+		return false
 	}
 }
 

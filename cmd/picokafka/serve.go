@@ -6,12 +6,14 @@ import (
 	"log/slog"
 	"os"
 
+	"github.com/picokafka/picokafka/cmd/picokafka/internal/gcpace"
 	"github.com/picokafka/picokafka/storage/vfs"
 )
 
 func serve(ctx context.Context, flags *serveFlags, stderr io.Writer) error {
 	logger := flags.newLogger(stderr)
 	slog.SetDefault(logger) // For what libraries log.
+	go gcpace.Run(ctx)
 	err := runNode(ctx, flags, logger)
 	if err != nil && flags.LogFormat == logJSON {
 		// The plain line that main prints would be the one that a collector cannot parse.

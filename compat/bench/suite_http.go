@@ -19,8 +19,8 @@ const (
 	suiteHTTP = "http"
 
 	targetEcho = "echo"
-	// peerShare is how many times fewer streams the peer gets. That spares minutes of creating them, and does it no harm.
-	peerShare = 100
+	// peerStreams is how many files the peer keeps open. With more streams it closes some in mid-append, and answers 404.
+	peerStreams = 100
 )
 
 var httpContests = []contest{
@@ -57,7 +57,7 @@ func runHTTP(ctx context.Context, opts options, work string, out io.Writer) erro
 		defer peer.Kill()
 		b, err := takeAppendTurns(ctx, opts, []*appendTarget{
 			{targetEcho, echo, newFlood(echoURL), make([]atomic.Int32, streams)},
-			{peerName, peer, newFlood(peerURL), make([]atomic.Int32, max(streams/peerShare, 1))},
+			{peerName, peer, newFlood(peerURL), make([]atomic.Int32, min(streams, peerStreams))},
 			{targetPico, n.Process, newFlood("http://" + n.HTTPAddr + "/_ds"), make([]atomic.Int32, streams)},
 		})
 		if err != nil {

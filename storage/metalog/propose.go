@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"runtime"
 	"time"
 )
 
@@ -54,6 +55,7 @@ func (l *Log) commitLoop() {
 		select {
 		case <-l.Done():
 		case <-l.queue.ready:
+			runtime.Gosched() // On busy cores, proposers that are ready to run then share this row.
 			s := stamp{writer: l.self, serial: serial, seen: l.AppliedIndex()}
 			if proposals, row := l.queue.take(s); len(proposals) > 0 {
 				l.commit(&flight{stamp: s, proposals: proposals}, row)

@@ -34,7 +34,7 @@ func AppendOffset(b []byte, seq int64) []byte {
 }
 
 // Offset is AppendOffset as a string.
-func Offset(seq int64) string { return string(AppendOffset(nil, seq)) }
+func Offset(seq int64) string { return string(AppendOffset(make([]byte, 0, 64), seq)) }
 
 // ParseOffset is the inverse of Offset.
 func ParseOffset(text string) (seq int64, ok bool) {
