@@ -3,9 +3,10 @@ package broker
 import (
 	"cmp"
 	"context"
-	"crypto/rand"
 	"errors"
 	"fmt"
+
+	"github.com/google/uuid"
 
 	"github.com/picokafka/picokafka/broker/access"
 	"github.com/picokafka/picokafka/broker/state"
@@ -104,14 +105,9 @@ func (b *Broker) created(id [16]byte) (*Topic, error) {
 	return nil, fmt.Errorf("%w: it was deleted as soon as it was made", ErrNoTopic)
 }
 
-// newTopicID returns a random UUID. Kafka's tools print it in base64, which
-// must not start with a dash, or they would read it back as an option.
-func newTopicID() (id [16]byte) {
-	_, _ = rand.Read(id[:])
-	id[0] &= 0x7f
-	id[6], id[8] = id[6]&0x0f|0x40, id[8]&0x3f|0x80
-	return id
-}
+// newTopicID returns a UUID that starts with the time, so that new topics land side by side in
+// their index. Nor does its base64 start with a dash, which Kafka's tools would take for an option.
+func newTopicID() [16]byte { return uuid.Must(uuid.NewV7()) }
 
 // DeleteTopic deletes a topic and its records. Its names are free at once.
 func (b *Broker) DeleteTopic(ctx context.Context, t *Topic) error {

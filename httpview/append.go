@@ -1,6 +1,7 @@
 package httpview
 
 import (
+	"context"
 	"cmp"
 	"errors"
 	"net/http"
@@ -126,9 +127,12 @@ func (r *router) append(c call, body *recordsBody, terms broker.Write, choose fu
 	if stored == nil {
 		return nil, err
 	}
-	awaitBriefly(stored.Done())
-	ctx, cancel := c.withTimeout()
-	defer cancel()
+	ctx := c.Request().Context()
+	if !endsBriefly(stored.Done()) {
+		var cancel context.CancelFunc
+		ctx, cancel = c.withTimeout()
+		defer cancel()
+	}
 	if err := stored.Wait(ctx); err != nil {
 		return nil, err
 	}

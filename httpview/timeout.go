@@ -58,12 +58,14 @@ func (l *lazyTimeout) Value(key any) any {
 // briefWait covers most writes to a local WAL, and is how late a request may notice that it has ended.
 const briefWait = 50 * time.Millisecond
 
-// awaitBriefly spares most waits the cost of joining their request's context.
-func awaitBriefly(done <-chan struct{}) {
+// endsBriefly spares most waits the cost of joining their request's context.
+func endsBriefly(done <-chan struct{}) bool {
 	timer := time.NewTimer(briefWait)
 	defer timer.Stop()
 	select {
 	case <-done:
+		return true
 	case <-timer.C:
+		return false
 	}
 }

@@ -2,6 +2,7 @@ package catalog
 
 import (
 	"fmt"
+	"slices"
 
 	"github.com/picokafka/picokafka/storage/codec"
 )
@@ -99,10 +100,10 @@ func (f Flush) apply(c *Catalog, from Origin) error {
 	return nil
 }
 
-// extend adds an object whose sections each continue their stream.
+// extend adds an object whose sections each continue a different stream.
 func (c *Catalog) extend(from Origin, added NewObject) {
 	object := c.addObject(from.Session, added)
-	for _, section := range added.Sections {
+	for section := range packed(slices.Values(added.Sections)) {
 		x := section.Extent
 		stream, ok := c.streams.Get(x.Stream)
 		if !ok {

@@ -36,10 +36,17 @@ func (c *Catalog) Save(next func() *codec.Encoder) {
 	for session := range c.sessions.Scan {
 		session.encode(item(itemSession))
 	}
-	for id, stream := range c.streams.Scan {
-		stream.encode(item(itemStream), id)
+	type numbered struct {
+		id StreamID
+		Stream
 	}
-	for x := range c.extents.Scan {
+	streams := func(yield func(numbered) bool) {
+		c.streams.Scan(func(id StreamID, s Stream) bool { return yield(numbered{id, s}) })
+	}
+	for s := range packed(streams) {
+		s.encode(item(itemStream), s.id)
+	}
+	for x := range packed(c.extents.Scan) {
 		x.encode(item(itemExtent))
 	}
 	for id, object := range c.objects.Scan {

@@ -83,7 +83,11 @@ func (l *Log) replay(ctx context.Context) error {
 			return err
 		}
 	}
-	return l.readToHead(ctx)
+	if err := l.readToHead(ctx); err != nil {
+		return err
+	}
+	l.machine.Publish()
+	return nil
 }
 
 func (l *Log) readToHead(ctx context.Context) error {
@@ -150,7 +154,9 @@ func (l *Log) applyRow(row Row) error {
 			return results[i]
 		}
 	}
-	l.machine.Publish()
+	if opened := l.life != nil; opened { // Until then nobody reads, and each view would cost copies of what changes next.
+		l.machine.Publish()
+	}
 	l.advance(row.Position)
 	if s.writer == l.self {
 		l.answer(s, results)

@@ -65,7 +65,7 @@ type Machine interface {
 	// An error is a rejection, handed to the proposer, unless it wraps
 	// codec.ErrCorrupt or codec.ErrVersion, which stop the Log.
 	Apply(command []byte) error
-	// Publish shows readers what was applied. It follows each row and Restore.
+	// Publish shows readers what was applied. It follows Restore, the rows that Open replays, and each later row.
 	Publish()
 	// Snapshot captures the state just published. The function it returns runs
 	// in the background, while later commands are applied.
