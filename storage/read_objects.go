@@ -44,6 +44,9 @@ func (e *Engine) readObjects(ctx context.Context, view *catalog.Catalog, c *curs
 	}
 	var err error
 	for x := range view.Extents(c.stream, c.offset) {
+		if x.Indexed && !e.blocks.Has(cacheKey(view, blockcache.Key{Object: x.Object, Span: x.Span})) {
+			e.readAhead(view, c.stream, c.offset, window) // The next extents' lists then come with this one.
+		}
 		if more, listErr := e.eachBlockOf(ctx, view, x, c.offset, read); !more {
 			err = cmp.Or(listErr, blockErr)
 			break
