@@ -1,8 +1,8 @@
 package httpview
 
 import (
-	"context"
 	"cmp"
+	"context"
 	"errors"
 	"net/http"
 	"strings"

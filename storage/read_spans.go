@@ -71,16 +71,21 @@ func (e *Engine) cut(key, holder blockcache.Key, buf *buffer.Buffer) ([]byte, er
 
 // fetchBlocks is the cache's way to the bucket.
 func (e *Engine) fetchBlocks(ctx context.Context, keys []blockcache.Key, data [][]byte) error {
-	err := e.readObject(ctx, keys[0].Object, int64(keys[0].Span.Pos), data...)
+	var sums []uint32
+	err := e.readObject(ctx, keys[0].Object, func(name string) (err error) {
+		sums, err = objstore.ReadAndSum(ctx, e.bucket, name, int64(keys[0].Span.Pos), data...)
+		return err
+	})
 	for i := 0; i < len(keys) && err == nil; i++ {
 		if !keys[i].Unchecked {
-			err = e.verify(keys[i], data[i])
+			err = e.verifySum(keys[i], sums[i])
 		}
 	}
 	return err
 }
 
-func (e *Engine) readObject(ctx context.Context, id catalog.ObjectID, pos int64, parts ...[]byte) error {
+// readObject calls read with the key of an object, and sorts the ways that can fail.
+func (e *Engine) readObject(ctx context.Context, id catalog.ObjectID, read func(key string) error) error {
 	object, ok := e.meta.Catalog().Object(id)
 	if !ok {
 		return errMoved
@@ -91,7 +96,7 @@ func (e *Engine) readObject(ctx context.Context, id catalog.ObjectID, pos int64,
 		e.stop(err)
 		return err
 	}
-	err := e.bucketOutage.watch(func() error { return e.bucket.ReadAt(ctx, key, pos, parts...) })
+	err := e.bucketOutage.watch(func() error { return read(key) })
 	if errors.Is(err, objstore.ErrNotFound) {
 		if err := e.meta.CatchUp(ctx); err != nil {
 			return err
@@ -107,7 +112,11 @@ func (e *Engine) readObject(ctx context.Context, id catalog.ObjectID, pos int64,
 }
 
 func (e *Engine) verify(key blockcache.Key, data []byte) error {
-	if codec.Checksum(0, data) == key.Span.Sum {
+	return e.verifySum(key, codec.Checksum(0, data))
+}
+
+func (e *Engine) verifySum(key blockcache.Key, sum uint32) error {
+	if sum == key.Span.Sum {
 		return nil
 	}
 	object, _ := e.meta.Catalog().Object(key.Object)

@@ -203,7 +203,9 @@ func (s *scanner) request(ctx context.Context, near []wanted, round []byte) erro
 	first := near[0]
 	buf := s.pool.Get(int(near[len(near)-1].end()) - int(first.Span.Pos))
 	defer buf.Release()
-	err := s.engine.readObject(ctx, first.Object, int64(first.Span.Pos), buf.B)
+	err := s.engine.readObject(ctx, first.Object, func(key string) error {
+		return s.engine.bucket.ReadAt(ctx, key, int64(first.Span.Pos), buf.B)
+	})
 	for i := 0; i < len(near) && err == nil; i++ {
 		data := near[i].in(round)
 		copy(data, buf.B[near[i].Span.Pos-first.Span.Pos:])

@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"errors"
 	"fmt"
+	"slices"
 	"testing"
 
 	"pgregory.net/rapid"
@@ -28,7 +29,13 @@ func drawCommand(t *rapid.T, v *View, session catalog.SessionID) Command {
 	if _, buried := v.lineage.byID.Get(tombstone{id: id}); buried {
 		return Expire{ID: id} // Real ids are random, and so never used again.
 	}
-	switch rapid.IntRange(0, 16).Draw(t, "kind") {
+	config := topicconfig.Stored(map[string]string{"retention.ms": fmt.Sprint(small("retention") - 2)})
+	switch rapid.IntRange(0, 17).Draw(t, "kind") {
+	case 17:
+		if topic := v.TopicByID(id); topic != nil {
+			return SetConfig{ID: id, Old: topic.Config, New: config}
+		}
+		return SetConfig{ID: id}
 	case 12:
 		return SetName{ID: id, Name: fmt.Sprint(small("name"))[:min(1, small("cleared")-1)]}
 	case 13:
@@ -42,7 +49,6 @@ func drawCommand(t *rapid.T, v *View, session catalog.SessionID) Command {
 	case 0:
 		return Announce{Node: Node{ID: 1, Slots: int32(small("slots")), KafkaAddress: "h:1"}, GroupPartitions: 2}
 	case 1, 2:
-		config := topicconfig.Stored(map[string]string{"retention.ms": fmt.Sprint(small("retention"))})
 		topic := Topic{ID: id, Name: fmt.Sprint(small("name")), Path: fmt.Sprint("/", small("path")), Config: config}
 		expiry := Expiry{Kind: ExpiryKind(small("expiry") % 3), Ms: int64(10 * small("ms"))}
 		return CreateTopic{Topic: topic, Partitions: int32(small("partitions")), NameIfFree: rapid.Bool().Draw(t, "derived"), Expiry: expiry}
@@ -132,6 +138,17 @@ func checkHistories(t *testing.T, draw func(*rapid.T, *View, catalog.SessionID) 
 
 // checkReferences recounts, from the topics down, what the catalog keeps count of.
 func checkReferences(t *rapid.T, v *View) {
+	tended := slices.Collect(v.TendedTopics())
+	for topic := range v.TopicsByPath("", "") {
+		if i := slices.Index(tended, topic); (i >= 0) != topic.Config.Cleanup().Removes() {
+			t.Fatalf("%s is at %d among the tended topics, with %+v", topic.Path, i, topic.Config.Cleanup())
+		} else if i >= 0 {
+			tended = slices.Delete(tended, i, i+1)
+		}
+	}
+	if len(tended) > 0 {
+		t.Fatalf("%s is tended, and is gone or has changed", tended[0].Path)
+	}
 	streams := append([]catalog.StreamID{}, v.GroupStreams()...)
 	for topic := range v.TopicsByPath("/", "") {
 		if v.TopicByID(topic.ID) != topic || topic.Name != "" && v.TopicByName(topic.Name) != topic {

@@ -104,17 +104,14 @@ func (b board) takeTurn(ctx context.Context, opts options, work, target string) 
 	if err := t.restart(ctx); err != nil {
 		return err
 	}
-	println("STEP restarted", time.Now().String())
 	return t.take(ctx, t.readAgain, t.manyTopics)
 }
 
 func (t turn) take(ctx context.Context, steps ...func(context.Context) error) error {
 	for _, step := range steps {
-		began := time.Now()
 		if err := whileAlive(ctx, t.Process, step); err != nil {
 			return err
 		}
-		println("STEP", t.target, time.Since(began).String(), time.Now().String())
 	}
 	return nil
 }

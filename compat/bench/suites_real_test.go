@@ -34,6 +34,23 @@ func TestASmallRunOfTheSSESuite(t *testing.T) {
 		`each of 100 readers, pico +\d.* not measured`, `each of 100 readers, ds +\d`, `to 10 readers, p99: @durable-streams/server, fdatasync +\d`, `p99: picokafka, ds +\d.* not measured`)
 }
 
+func TestASmallRunOfTheHTTPSuite(t *testing.T) {
+	t.Parallel()
+	expectRows(t, []string{"-suites=http", "-many-streams=500"}, `empty Echo handler +[1-9]\d*/s +[1-9].* not measured`, `on files +[1-9]\d*/s +[1-9]`)
+}
+
+func TestASmallRunBesideKafka(t *testing.T) {
+	t.Parallel()
+	expectRows(t, []string{"-suites=versus", "-size=4MiB", "-warm-up=0", "-targets=kafka,picokafka"},
+		`against default Kafka +[1-9]\d*/s +[1-9]`, `at the tail +\d+ MiB/s`, `after a restart +\d+ MiB/s`, `first acknowledgement +[1-9].* not measured`, `write to each +[1-9]`)
+}
+
+func TestASmallRunOfTheGrowingSuites(t *testing.T) {
+	t.Parallel()
+	expectRows(t, []string{"-suites=streams,growth", "-many-streams=500", "-size=4MiB", "-warm-up=0"},
+		`with a record in each +[1-9]`, `ready after kill -9 +[1-9].* not measured`, `slowest call +\d`, `an empty node +\d`, `time to consume a GiB +[1-9].* not measured`)
+}
+
 // expectRows runs the benchmark at a small size, and looks for each pattern in what it prints.
 func expectRows(t *testing.T, flags []string, rows ...string) {
 	t.Helper()

@@ -8,3 +8,5 @@ package buffer
 func allocate(size int) []byte { return make([]byte, size) }
 
 func free([]byte) {}
+
+func populate([]byte) {}

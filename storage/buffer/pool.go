@@ -30,6 +30,7 @@ type Buffer struct {
 	memory []byte
 	pool   *Pool
 	refs   atomic.Int32
+	fresh  bool
 }
 
 // Retain adds a reference. The caller must already hold one.
@@ -48,6 +49,12 @@ func (b *Buffer) Release() {
 		panic("buffer: released twice")
 	}
 }
+
+// IsFresh reports a large buffer in its first use, whose pages the system has yet to provide.
+func (b *Buffer) IsFresh() bool { return b.fresh }
+
+// Populate has the system provide them now. Others may read and write the buffer meanwhile.
+func (b *Buffer) Populate() { populate(b.memory) }
 
 // Size is the memory that the buffer takes, which may exceed len(B).
 func (b *Buffer) Size() int { return len(b.memory) }
@@ -84,7 +91,7 @@ func (p *Pool) Get(n int) *Buffer {
 	b := p.takeIdle(size)
 	p.mu.Unlock()
 	if b == nil {
-		b = &Buffer{memory: allocate(size), pool: p}
+		b = &Buffer{memory: allocate(size), pool: p, fresh: size >= mappedBytes}
 	}
 	b.B = b.memory[:n]
 	b.refs.Store(1)
@@ -105,7 +112,7 @@ func (p *Pool) Close() {
 
 func (p *Pool) put(b *Buffer) {
 	size := len(b.memory)
-	b.B = nil
+	b.B, b.fresh = nil, false
 	p.inUse.Add(-int64(size))
 	p.mu.Lock()
 	defer p.mu.Unlock()

@@ -39,6 +39,22 @@ func TestBufferIsReusedOnlyAfterItsLastRelease(t *testing.T) {
 	}
 }
 
+func TestOnlyANewBufferIsFreshAndPopulatingKeepsItsBytes(t *testing.T) {
+	pool := NewPool(1 << 20)
+	defer pool.Close()
+	first := pool.Get(mappedBytes)
+	first.B[0] = 7
+	if first.Populate(); !first.IsFresh() || first.B[0] != 7 {
+		t.Fatalf("fresh is %t, and the first byte %d", first.IsFresh(), first.B[0])
+	}
+	first.Release()
+	again := pool.Get(mappedBytes)
+	defer again.Release()
+	if again.IsFresh() {
+		t.Fatal("a buffer is fresh in its second use")
+	}
+}
+
 func TestIdleMemoryIsBounded(t *testing.T) {
 	const limit = 1 << 20
 	pool := NewPool(limit)

@@ -239,7 +239,14 @@ func (c *Cache) start(keys []Key, reader catalog.StreamID, done func()) {
 		c.entries[key], entries[i], data[i] = e, e, e.buf.B
 	}
 	c.fetchers.Go(func() {
+		var warming sync.WaitGroup
+		for _, e := range entries {
+			if e.buf.IsFresh() { // Its first touch is then paid for while the request is on the way.
+				warming.Go(e.buf.Populate)
+			}
+		}
 		err := c.fetch(c.ctx, keys, data)
+		warming.Wait()
 		c.mu.Lock()
 		defer c.mu.Unlock()
 		for _, e := range entries {

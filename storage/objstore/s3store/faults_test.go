@@ -14,6 +14,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/picokafka/picokafka/storage/codec"
 	"github.com/picokafka/picokafka/storage/objstore"
 	"github.com/picokafka/picokafka/storage/objstore/storetest"
 )
@@ -37,6 +38,10 @@ var calls = map[string]func(context.Context, *Store) error{
 		got := make([]byte, len(object)-5)
 		err := s.ReadAt(ctx, "dir/key", 5, got)
 		return check(err, bytes.Equal(got, object[5:]))
+	},
+	"ReadAndSum": func(ctx context.Context, s *Store) error {
+		sums, err := s.ReadAndSum(ctx, "dir/key", 5, make([]byte, 10), make([]byte, len(object)-15))
+		return check(err, slices.Equal(sums, []uint32{codec.Checksum(0, object[5:15]), codec.Checksum(0, object[15:])}))
 	},
 	"List": func(ctx context.Context, s *Store) error {
 		got, err := s.List(ctx, "dir/")
@@ -130,7 +135,7 @@ func TestAttemptsAreBounded(t *testing.T) {
 }
 
 func TestCutResponseIsRetriedAndIsNoShortObject(t *testing.T) {
-	for _, name := range []string{"Get", "ReadAt", "List"} {
+	for _, name := range []string{"Get", "ReadAt", "ReadAndSum", "List"} {
 		t.Run(name, func(t *testing.T) {
 			server, store := startWithObject(t)
 			server.failFirst(maxAttempts-1, sendHalf(hangUp))

@@ -18,11 +18,13 @@ import (
 	"fmt"
 	"io"
 	"net/http"
+	"slices"
 	"strings"
 
 	"github.com/aws/aws-sdk-go-v2/aws"
 	"github.com/aws/aws-sdk-go-v2/service/s3"
 
+	"github.com/picokafka/picokafka/storage/codec"
 	"github.com/picokafka/picokafka/storage/objstore"
 )
 
@@ -98,6 +100,30 @@ func (s *Store) Get(ctx context.Context, key string, maxBytes int64) (data []byt
 
 // ReadAt implements objstore.Store.
 func (s *Store) ReadAt(ctx context.Context, key string, pos int64, parts ...[]byte) error {
+	return s.readRange(ctx, key, pos, parts, func(i int, body io.Reader) error {
+		_, err := io.ReadFull(body, parts[i])
+		return err
+	})
+}
+
+// ReadAndSum implements objstore.Summer.
+func (s *Store) ReadAndSum(ctx context.Context, key string, pos int64, parts ...[]byte) ([]uint32, error) {
+	const stepBytes = 256 << 10 // Fits the cache of one core.
+	sums := make([]uint32, len(parts))
+	return sums, s.readRange(ctx, key, pos, parts, func(i int, body io.Reader) error {
+		sums[i] = 0 // An earlier attempt may have got this far.
+		for step := range slices.Chunk(parts[i], stepBytes) {
+			if _, err := io.ReadFull(body, step); err != nil {
+				return err
+			}
+			sums[i] = codec.Checksum(sums[i], step)
+		}
+		return nil
+	})
+}
+
+// readRange has fill read each of the parts in turn, in each attempt.
+func (s *Store) readRange(ctx context.Context, key string, pos int64, parts [][]byte, fill func(i int, body io.Reader) error) error {
 	last := pos - 1
 	for _, part := range parts {
 		last += int64(len(part))
@@ -113,8 +139,8 @@ func (s *Store) ReadAt(ctx context.Context, key string, pos int64, parts ...[]by
 		if gotLast < last {
 			return final{io.ErrUnexpectedEOF}
 		}
-		for _, part := range parts {
-			if _, err := io.ReadFull(object.Body, part); err != nil {
+		for i := range parts {
+			if err := fill(i, object.Body); err != nil {
 				return err
 			}
 		}

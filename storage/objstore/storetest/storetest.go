@@ -15,6 +15,7 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
+	"github.com/picokafka/picokafka/storage/codec"
 	"github.com/picokafka/picokafka/storage/objstore"
 )
 
@@ -146,6 +147,12 @@ func readAt(b bucket) {
 	}
 	for _, r := range []struct{ pos, n int }{{0, size + 1}, {size - 1, 2}, {size, 1}, {2 * size, 1}} {
 		b.wantError("key", b.store.ReadAt(b.Context(), "key", int64(r.pos), make([]byte, r.n)), io.ErrUnexpectedEOF)
+	}
+	large, got := Bytes(2, 600_000), make([]byte, 599_999)
+	b.put("large", large)
+	sums, err := objstore.ReadAndSum(b.Context(), b.store, "large", 1, got[:9], got[9:])
+	if err != nil || !bytes.Equal(got, large[1:]) || !slices.Equal(sums, []uint32{codec.Checksum(0, large[1:10]), codec.Checksum(0, large[10:])}) {
+		b.Fatalf("the bytes or their sums are wrong (%v)", err)
 	}
 	b.put("empty")
 	b.wantError("empty", b.store.ReadAt(b.Context(), "empty", 0, make([]byte, 1)), io.ErrUnexpectedEOF)

@@ -16,7 +16,7 @@ const (
 	interval = time.Second
 	// busyBytes is the most room that a small heap gets for allocating quickly.
 	busyBytes = 64 << 20
-	// A heap over largeBytes grows by that much, or by a third.
+	// A heap over largeBytes grows by that much, or by about a third.
 	largeBytes = 128 << 20
 	largeShare = 3
 	// Each change stops the world for a moment, so small ones are rounded away.
@@ -49,7 +49,8 @@ func Run(ctx context.Context) {
 
 // percent is GOGC for a heap with live bytes, which allocated so many in the last interval.
 func percent(live, allocated uint64) int {
-	const most = 400 // The heap may have grown since live was taken.
+	const most = 400    // The heap may have grown since live was taken.
+	live = max(live, 1) // There has been no collection yet.
 	room := max(min(allocated, busyBytes), min(live, largeBytes), live/largeShare)
-	return min(max(int(100*room/max(live, 1))/percentStep, 1)*percentStep, most)
+	return int(min(100*room/live, most)) / percentStep * percentStep
 }

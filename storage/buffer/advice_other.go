@@ -3,3 +3,5 @@
 package buffer
 
 func adviseHugePages([]byte) {}
+
+func populate([]byte) {}
