@@ -21,7 +21,7 @@ type chore struct {
 func (e *Engine) startChores() (stop func()) {
 	ctx, cancel := context.WithCancel(e.ctx)
 	sweeper := &orphanSweeper{engine: e, swept: map[catalog.SessionID]bool{}}
-	t := &tidier{engine: e, damaged: map[catalog.ObjectID]bool{}}
+	t := &tidier{engine: e, damaged: map[catalog.ObjectID]bool{}, fruitless: map[int]map[catalog.ObjectID]bool{}}
 	var loops sync.WaitGroup
 	loops.Go(func() { e.follow(ctx) })
 	loops.Go(func() { e.runHandOvers(ctx) })
@@ -79,6 +79,8 @@ func (e *Engine) runChores(ctx context.Context, chores ...chore) {
 type tidier struct {
 	engine *Engine
 	// damaged objects are left out, so that one does not stop all upkeep.
-	damaged   map[catalog.ObjectID]bool
+	damaged map[catalog.ObjectID]bool
+	// fruitless is, for each tier of size, the objects last found not worth merging. Finding out scans all extents.
+	fruitless map[int]map[catalog.ObjectID]bool
 	lastScrub time.Time
 }

@@ -170,7 +170,7 @@ func TestMergingKeepsObjectsAndExtentsFewAndThenRests(t *testing.T) {
 		time.Sleep(settle)
 
 		owners := map[catalog.ObjectID][]catalog.StreamID{}
-		for x := range m.catalog().AllExtents() {
+		for x := range m.catalog().ExtentsFrom(0) {
 			owners[x.Object] = append(owners[x.Object], x.Stream)
 		}
 		alone := slices.DeleteFunc(m.extents(large), func(x catalog.Extent) bool { return len(owners[x.Object]) > 1 })
@@ -190,6 +190,35 @@ func TestMergingKeepsObjectsAndExtentsFewAndThenRests(t *testing.T) {
 		}
 		if len(e.values(large)) != flushes {
 			t.Fatal("the large stream lost records")
+		}
+	})
+}
+
+func TestLargeObjectsAreMergedOnlyIfTheyShareStreams(t *testing.T) {
+	withUpkeep(t, func(t *testing.T, m *machine, e engine) {
+		flushAll := func(streams []catalog.StreamID) {
+			for _, id := range streams {
+				e.enqueue(id, batchOf(padded("", 2<<10)))
+			}
+			time.Sleep(10 * time.Second)
+		}
+		sets := make([][]catalog.StreamID, 8)
+		for i := range sets {
+			for range 150 { // Nearly a full object of 341 KiB.
+				sets[i] = append(sets[i], m.createStream())
+			}
+			flushAll(sets[i])
+		}
+		written := m.objects()
+		if time.Sleep(settle); len(written) != len(sets) || !slices.Equal(m.objects(), written) {
+			t.Fatalf("the objects %v became %v", written, m.objects())
+		}
+		for _, streams := range sets {
+			flushAll(streams)
+		}
+		time.Sleep(settle)
+		if first := sets[0][0]; len(m.extents(first)) != 1 || len(e.values(first)) != 2 {
+			t.Fatalf("a stream has %d extents and %d records", len(m.extents(first)), len(e.values(first)))
 		}
 	})
 }

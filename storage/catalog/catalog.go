@@ -201,7 +201,7 @@ func New() *Catalog {
 		streams: new(btree.Map[StreamID, Stream]),
 		extents: btree.NewBTreeGOptions(func(a, b Extent) bool {
 			return a.Stream < b.Stream || a.Stream == b.Stream && a.End < b.End
-		}, unlocked),
+		}, btree.Options{NoLocks: true, Degree: extentDegree}),
 		objects: new(btree.Map[ObjectID, Object]),
 		dead:    new(btree.Map[ObjectID, int64]),
 		moves:   new(btree.Map[StreamID, int32]),
@@ -255,8 +255,10 @@ func (c *Catalog) Extents(id StreamID, offset int64) iter.Seq[Extent] {
 	}
 }
 
-// AllExtents yields every extent, by stream and then offset.
-func (c *Catalog) AllExtents() iter.Seq[Extent] { return c.extents.Scan }
+// ExtentsFrom yields the extents of a stream and of all later ones, by stream and then offset.
+func (c *Catalog) ExtentsFrom(id StreamID) iter.Seq[Extent] {
+	return func(yield func(Extent) bool) { c.extents.Ascend(Extent{Stream: id}, yield) }
+}
 
 // Streams yields every stream, oldest first.
 func (c *Catalog) Streams() iter.Seq2[StreamID, Stream] { return c.streams.Scan }

@@ -2,8 +2,13 @@ package catalog
 
 import "iter"
 
-// packingWindow is many times what a node of a B-tree holds.
-const packingWindow = 4096
+const (
+	// packingWindow is many times what a node of a B-tree holds.
+	packingWindow = 4096
+	// extentDegree lets a node that was split fill up in one doubling of its slice. At the
+	// default, its last item would double it again. BenchmarkFirstFlush shows the bytes.
+	extentDegree = 31
+)
 
 // packed reorders sorted items for insertion: every other one, and then those between.
 // In order they would leave each node of a B-tree half empty, at 100 MiB for a million.
