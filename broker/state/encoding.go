@@ -40,7 +40,7 @@ const maxSharedConfigs = 1024
 
 // Encode returns cmd as Machine.Apply takes it.
 func Encode(from catalog.Origin, cmd Command) []byte {
-	var e codec.Encoder
+	e := codec.Encoder{B: make([]byte, 0, 256)} // Most commands fit.
 	from.Encode(&e)
 	cmd.encode(&e)
 	return e.B

@@ -19,6 +19,7 @@ import (
 	"iter"
 	"maps"
 	"strings"
+	"sync"
 
 	"github.com/tidwall/btree"
 
@@ -111,16 +112,22 @@ func (v *View) clone() *View {
 }
 
 // TopicByID returns nil if there is no such topic.
-func (v *View) TopicByID(id [16]byte) *Topic { return get(v.byID, &Topic{ID: id}) }
+func (v *View) TopicByID(id [16]byte) *Topic { return get(v.byID, Topic{ID: id}) }
 
 // TopicByName returns nil if there is no such topic.
-func (v *View) TopicByName(name string) *Topic { return get(v.byName, &Topic{Name: name}) }
+func (v *View) TopicByName(name string) *Topic { return get(v.byName, Topic{Name: name}) }
 
 // TopicByPath returns nil if there is no such topic.
-func (v *View) TopicByPath(path string) *Topic { return get(v.byPath, &Topic{Path: path}) }
+func (v *View) TopicByPath(path string) *Topic { return get(v.byPath, Topic{Path: path}) }
 
-func get(index *btree.BTreeG[*Topic], key *Topic) *Topic {
-	t, _ := index.Get(key)
+// probes spares each lookup the allocation of its key, which escapes to the index's comparison.
+var probes = sync.Pool{New: func() any { return new(Topic) }}
+
+func get(index *btree.BTreeG[*Topic], key Topic) *Topic {
+	probe, _ := probes.Get().(*Topic)
+	*probe = key
+	t, _ := index.Get(probe)
+	probes.Put(probe)
 	return t
 }
 

@@ -6,7 +6,6 @@ import (
 	"runtime"
 	"strings"
 	"testing"
-	"time"
 
 	"github.com/twmb/franz-go/pkg/kgo"
 )
@@ -36,42 +35,11 @@ func TestVerifyNoticesEveryKindOfDifference(t *testing.T) {
 	}
 }
 
-func TestVerdicts(t *testing.T) {
-	rounds := func(rssMiB int64, seconds ...int) (results []brokerResult) {
-		for _, s := range seconds {
-			results = append(results, brokerResult{produce: phase{elapsed: time.Duration(s) * time.Second}, peakRSSBytes: rssMiB * mib})
-		}
-		return results
-	}
-	for _, tc := range []struct {
-		name        string
-		size        byteSize
-		pico, kafka []brokerResult
-		disk        []diskResult
-		want        string
-	}{
-		{"on every line", 4 * gib, rounds(599, 8), rounds(0, 8), []diskResult{{1024, 900}}, "met,met,met"},
-		{"just over every line", 4 * gib, rounds(600, 8), rounds(0, 7), []diskResult{{900, 1025}}, "MISSED,MISSED,MISSED"},
-		{"by the median round", 4 * gib, rounds(1, 1, 9, 9), rounds(0, 8, 8, 99), nil, "met,MISSED,not measured"},
-		{"a small load", gib, rounds(1, 1), nil, nil, "not measured,not measured,not measured"},
-	} {
-		r := report{options{size: tc.size}, tc.disk, map[string][]brokerResult{targetPico: tc.pico, targetKafkaDurable: tc.kafka}}
-		var out strings.Builder
-		if err := r.print(&out); err != nil {
-			t.Fatal(err)
-		}
-		verdicts := regexp.MustCompile(`(?m)^(met|MISSED|not measured)`).FindAllString(out.String(), -1)
-		if got := strings.Join(verdicts, ","); got != tc.want {
-			t.Errorf("%s: got %s, want %s", tc.name, got, tc.want)
-		}
-	}
-}
-
 func TestASmallRun(t *testing.T) {
 	if runtime.GOOS != "linux" {
 		t.Skip("needs Linux")
 	}
-	opts, err := parseOptions([]string{"-suites=local", "-size=8MiB", "-warm-up=1MiB", "-targets=disk,picokafka", "-dir", t.TempDir()})
+	opts, err := parseOptions([]string{"-suites=versus", "-rounds=1", "-size=8MiB", "-warm-up=1MiB", "-sample=1s", "-streams=10", "-targets=disk,picokafka", "-dir", t.TempDir()})
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -79,7 +47,7 @@ func TestASmallRun(t *testing.T) {
 	if err := run(t.Context(), opts, &out); err != nil {
 		t.Fatal(err)
 	}
-	if !regexp.MustCompile(`(?s)produce, MiB/s +\d+.*consume, MiB/s +\d+.*RSS, MiB +[1-9].*page cache +\d+`).MatchString(out.String()) {
+	if !regexp.MustCompile(`(?s)against the disk +\d+ MiB/s +\d+ MiB/s.*idle RSS +[1-9]`).MatchString(out.String()) {
 		t.Fatalf("figures are missing:\n%s", &out)
 	}
 }

@@ -57,13 +57,13 @@ func parseOptions(args []string) (options, error) {
 	flags := flag.NewFlagSet("bench", flag.ExitOnError)
 	flags.Var(&opts.size, "size", "`bytes` of values to write and read back")
 	flags.Var(&opts.warmUp, "warm-up", "`bytes` to write and read back before measuring")
-	flags.IntVar(&opts.rounds, "rounds", 1, "how often to measure each target; the report gives medians")
+	flags.IntVar(&opts.rounds, "rounds", goalRoundsOfTable, "how often to measure each target; the report gives medians")
 	flags.StringVar(&opts.dir, "dir", "", "a `folder` on the disk to measure (default .tools in the clone)")
 	flags.StringVar(&opts.chart, "chart", "", "an SVG `file` in which the versus suite draws its results")
 	targets := flags.String("targets", strings.Join(allTargets, ","), "what to measure")
 	picoFlags := flags.String("picokafka-flags", "", "more `flags` for picokafka serve")
 	suites := flags.String("suites", strings.Join(suiteNames(), ","), "which suites to run")
-	flags.Var(&opts.s3Size, "s3-size", "`bytes` that the tuned client writes to S3; other bulk loads are a quarter of it")
+	flags.Var(&opts.s3Size, "s3-size", "`bytes` that each client writes to the S3 WAL; other WALs get a quarter")
 	flags.DurationVar(&opts.s3Delay, "s3-delay", 100*time.Millisecond, "added to each S3 request")
 	flags.DurationVar(&opts.sample, "sample", 15*time.Second, "how long each latency is sampled")
 	flags.DurationVar(&opts.watch, "watch", 2*time.Minute, "how long the requests and soak suites last")
@@ -111,22 +111,6 @@ func run(ctx context.Context, opts options, out io.Writer) error {
 		}
 	}
 	return runOnS3(ctx, opts, work, out)
-}
-
-func runLocal(ctx context.Context, opts options, work string, out io.Writer) error {
-	results := report{options: opts, brokers: map[string][]brokerResult{}}
-	for round := range opts.rounds {
-		for i := range opts.targets {
-			// Each round starts with another target, so that none always meets the coldest machine.
-			target := opts.targets[(round+i)%len(opts.targets)]
-			summary, err := results.measure(ctx, target, filepath.Join(work, target))
-			if err != nil {
-				return fmt.Errorf("%s: %w", target, err)
-			}
-			fmt.Fprintf(out, "round %d, %s: %s\n", round+1, target, summary)
-		}
-	}
-	return results.print(out)
 }
 
 // makeWorkDir stays away from the system's temporary folder, which is often memory.

@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"os"
 	"syscall"
 	"time"
 
@@ -32,31 +31,6 @@ type phase struct {
 type brokerResult struct {
 	produce, consume phase
 	peakRSSBytes     int64
-}
-
-// measure runs one target in dir, which it makes and removes, and adds the result to the report.
-func (r *report) measure(ctx context.Context, target, dir string) (summary string, err error) {
-	if err := os.Mkdir(dir, 0o755); err != nil {
-		return "", err
-	}
-	defer os.RemoveAll(dir)
-	if target == targetDisk {
-		result, err := measureDisk(ctx, dir, int64(r.size))
-		r.disk = append(r.disk, result)
-		return fmt.Sprintf("page cache %.0f MiB/s, O_DIRECT %.0f MiB/s", result.buffered, result.direct), err
-	}
-	result, err := measureBroker(ctx, target, dir, r.options)
-	r.brokers[target] = append(r.brokers[target], result)
-	return fmt.Sprintf("produce %.0f MiB/s, consume %.0f MiB/s", r.rate(result.produce), r.rate(result.consume)), err
-}
-
-func measureBroker(ctx context.Context, target, dir string, opts options) (result brokerResult, err error) {
-	broker, err := startBroker(ctx, target, dir, opts.picoFlags)
-	if err != nil {
-		return result, err
-	}
-	defer broker.Kill()
-	return warmRoundTrip(ctx, broker.Process, broker.addr, opts)
 }
 
 func warmRoundTrip(ctx context.Context, broker *launch.Process, addr string, opts options) (result brokerResult, err error) {

@@ -11,7 +11,7 @@ func TestASmallRunWithSchemas(t *testing.T) {
 	if runtime.GOOS != "linux" {
 		t.Skip("needs Linux")
 	}
-	opts, err := parseOptions([]string{"-suites=schemas", "-size=8MiB", "-dir", t.TempDir()})
+	opts, err := parseOptions([]string{"-suites=schemas", "-rounds=1", "-size=8MiB", "-dir", t.TempDir()})
 	if err != nil {
 		t.Fatal(err)
 	}

@@ -13,7 +13,9 @@ const (
 	suiteGrowth = "growth"
 
 	// growthShare of -size is the smaller load.
-	growthShare = 4
+	growthShare = 2
+	// goalPeakRSSMiB holds however much data passes.
+	goalPeakRSSMiB = 600
 )
 
 func perUnit(name, what string, u unit) contest {
@@ -25,6 +27,7 @@ var growthContests = []contest{
 	perUnit("time to consume a GiB", "consume", wholeMilliseconds),
 	perUnit("broker CPU for a GiB in and out", "CPU", cpuSeconds),
 	perUnit("peak RSS, in all", "RSS", mebibytes),
+	{"  with the larger load", "RSS", mebibytes, measure{}, goalPeakRSSMiB, true},
 	perUnit("ready after kill -9, for each GiB", "ready", milliseconds),
 }
 

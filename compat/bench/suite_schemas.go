@@ -19,7 +19,7 @@ const (
 	// goalCheckedPercent of the unchecked rate must be left with Avro.
 	goalCheckedPercent = 80
 	// schemaLoadShare of -size is one load.
-	schemaLoadShare = 8
+	schemaLoadShare = 4
 )
 
 func runSchemas(ctx context.Context, opts options, work string, out io.Writer) error {

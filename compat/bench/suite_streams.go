@@ -143,7 +143,7 @@ func (b board) idleAndProduce(ctx context.Context, opts options, work string, n 
 	return withPico(ctx, opts, work, func(n *launch.Pico) error { return produce(n, targetEmpty) })
 }
 
-// timeConsole makes the calls of the pages that depend on the number of streams. The search finds nothing, so it sees them all.
+// timeConsole makes the calls of the pages that depend on the number of streams. The search finds nothing, so it scans all that one call may.
 func timeConsole(ctx context.Context, n *launch.Pico) (slowest time.Duration, err error) {
 	for _, path := range []string{"/metrics", "/admin/overview", "/admin/topics", "/admin/search?search=absent"} {
 		began := time.Now()

@@ -11,8 +11,8 @@ import (
 const (
 	suiteVersus = "versus"
 
-	// goalVersusBytes is some 25 flushes, and many times the caches.
-	goalVersusBytes = 2 * gib
+	// goalBytes is some 25 flushes, and many times the caches.
+	goalBytes = 2 * gib
 
 	tinyRecordBytes = 100
 	manyPartitions  = 1000
@@ -42,6 +42,7 @@ var versusContests = []contest{
 	beside("consume at the tail", "tail", mibPerSecond, targetKafka, 1, false),
 	beside("consume from the start after a restart", "restarted", mibPerSecond, targetKafka, 0.8, false),
 	beside("broker CPU for each GiB produced and consumed", "CPU", cpuSeconds, targetKafka, 0.7, true),
+	beside("peak RSS meanwhile", "peak RSS", mebibytes, targetKafka, 0, true),
 	{"idle RSS", "idle RSS", mebibytes, measure{}, 50, true},
 	beside("from start to first acknowledgement", "start", wholeMilliseconds, targetKafka, 0.1, true),
 	beside("create topics and write to each", "topics", wholePerSecond, targetKafka, 10, false),
@@ -65,7 +66,7 @@ func runVersus(ctx context.Context, opts options, work string, out io.Writer) er
 			return err
 		}
 	}
-	return printStandings(out, suiteVersus, all, opts.size >= goalVersusBytes && opts.streams >= goalStreams)
+	return printStandings(out, suiteVersus, all, opts.size >= goalBytes && opts.streams >= goalStreams)
 }
 
 // turn is one broker in one round.
@@ -132,6 +133,7 @@ func (t turn) firstRecord(ctx context.Context) error {
 func (t turn) bulk(ctx context.Context) error {
 	result, err := warmRoundTrip(ctx, t.Process, t.addr, t.options)
 	t.put("produce", float64(t.size)/mib/result.produce.elapsed.Seconds())
+	t.put("peak RSS", float64(result.peakRSSBytes)/mib)
 	perGiB := func(cpu time.Duration) float64 { return cpu.Seconds() * gib / float64(t.size) }
 	t.put("produce CPU", perGiB(result.produce.brokerCPU))
 	t.put("produce generator", perGiB(result.produce.generatorCPU))

@@ -10,14 +10,11 @@ import (
 	"sync"
 )
 
-const suiteLocal = "local"
-
 // diskSuites need no S3, and print their own reports.
 var diskSuites = []struct {
 	name string
 	run  func(ctx context.Context, opts options, work string, out io.Writer) error
 }{
-	{suiteLocal, runLocal},
 	{suiteVersus, runVersus},
 	{suiteHTTP, runHTTP},
 	{suiteStreams, runStreams},

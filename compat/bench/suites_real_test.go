@@ -54,7 +54,7 @@ func TestASmallRunOfTheGrowingSuites(t *testing.T) {
 // expectRows runs the benchmark at a small size, and looks for each pattern in what it prints.
 func expectRows(t *testing.T, flags []string, rows ...string) {
 	t.Helper()
-	opts, err := parseOptions(append(flags, "-s3-size=4MiB", "-s3-delay=0", "-sample=1s", "-watch=1s", "-streams=10", "-dir", t.TempDir()))
+	opts, err := parseOptions(append(flags, "-rounds=1", "-s3-size=4MiB", "-s3-delay=0", "-sample=1s", "-watch=1s", "-streams=10", "-dir", t.TempDir()))
 	if err != nil {
 		t.Fatal(err)
 	}

@@ -2,6 +2,7 @@ package catalog
 
 import (
 	"fmt"
+	"slices"
 
 	"github.com/picokafka/picokafka/storage/codec"
 )
@@ -190,6 +191,8 @@ func decodeNewObject(d *codec.Decoder) NewObject {
 
 // EncodeSections appends the list for DecodeSections.
 func EncodeSections(e *codec.Encoder, sections []Section) {
+	const usualBytes = 48
+	e.B = slices.Grow(e.B, usualBytes*len(sections))
 	encodeList(e, sections, func(s Section, e *codec.Encoder) {
 		s.Extent.encode(e)
 		s.Checkpoint.encode(e)
