@@ -259,6 +259,13 @@ func (j *journal) rush() {
 	signal(j.writable)
 }
 
+// hasLargeFrame reports whether the next frame is worth a write of its own already.
+func (j *journal) hasLargeFrame() bool {
+	j.mu.Lock()
+	defer j.mu.Unlock()
+	return j.taken < len(j.unacked) && len(j.unacked[j.taken].data) >= hurryFromBytes
+}
+
 // takeFrame returns the next frame to write. If there is none yet, wait is
 // how long until the open frame is due, or zero if no frame is open.
 func (j *journal) takeFrame() (f *frame, wait time.Duration) {

@@ -38,7 +38,9 @@ func (e *Engine) runWriters() {
 // awaitFrame returns the next frame that is due, or nil once the engine has stopped.
 func (e *Engine) awaitFrame() *frame {
 	for e.ctx.Err() == nil {
-		runtime.Gosched() // On busy cores, appends that are ready to run then share this write.
+		if !e.journal.hasLargeFrame() {
+			runtime.Gosched() // On busy cores, appends that are ready to run then share this write.
+		}
 		f, wait := e.journal.takeFrame()
 		if f != nil {
 			return f
