@@ -3,11 +3,18 @@
 GOLANGCI_LINT_VERSION := v2.15.0
 GOLANGCI_LINT := .tools/golangci-lint-$(GOLANGCI_LINT_VERSION)/golangci-lint
 TEST_FULL := go test -race -tags realtools -timeout 20m
+VERSION = $(shell git describe --tags --always --dirty 2>/dev/null || echo devel)
+PLATFORMS = linux/amd64 linux/arm64 darwin/amd64 darwin/arm64
 
 .PHONY: build run cluster chat test test-full lint bench
 
 build:
 	CGO_ENABLED=0 go build -o bin/picokafka ./cmd/picokafka
+
+# Archives and their checksums in dist/. make dist VERSION=v1.0.0 PLATFORMS=linux/arm64
+.PHONY: dist
+dist:
+	.ci/dist '$(VERSION)' $(PLATFORMS)
 
 # make run ARGS='--default-partitions 4'
 run: build

@@ -13,8 +13,6 @@ import (
 	"fmt"
 	"os"
 	"os/signal"
-	"runtime"
-	"runtime/debug"
 	"syscall"
 
 	"github.com/alecthomas/kong"
@@ -115,13 +113,4 @@ func (line *commandLine) parse(args []string) (*kong.Context, error) {
 		args = []string{"--help"}
 	}
 	return parser.Parse(profile.Hoist(args))
-}
-
-// version is what the go command stamped: a tag, or the time and hash of the commit.
-func version() string {
-	stamped := "(devel)"
-	if info, ok := debug.ReadBuildInfo(); ok && info.Main.Version != "" {
-		stamped = info.Main.Version
-	}
-	return fmt.Sprintf("picokafka %s %s %s/%s", stamped, runtime.Version(), runtime.GOOS, runtime.GOARCH)
 }
