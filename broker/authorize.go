@@ -39,7 +39,8 @@ func ifSeen(ctx context.Context, t *Topic) (*Topic, error) {
 	return t, nil
 }
 
-// VisibleTopics is TopicsByPath without those that the caller may not see. It does not look at them.
+// VisibleTopics yields, in path order, the topics under prefix that come after after.
+// It does not look at those that the caller may not see.
 func (b *Broker) VisibleTopics(ctx context.Context, prefix, after string) iter.Seq[*Topic] {
 	view, ranges := b.meta.view(), access.From(ctx).VisibleUnder(prefix)
 	return func(yield func(*Topic) bool) {

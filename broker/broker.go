@@ -241,8 +241,8 @@ func (b *Broker) CatchUp(ctx context.Context) error { return b.meta.CatchUp(ctx)
 // large write does not wait out the WAL's batch interval.
 func (b *Broker) Hurry() { b.engine.Hurry() }
 
-// NewProducerID returns an id that no producer has had.
-func (b *Broker) NewProducerID() (int64, error) {
+// newProducerID returns an id that no producer has had.
+func (b *Broker) newProducerID() (int64, error) {
 	session, _ := b.meta.Catalog().Session(b.meta.session)
 	serial := b.producers.Add(1)
 	if serial>>producerIDBits != 0 || session.Number>>(63-producerIDBits) != 0 {

@@ -172,7 +172,7 @@ func TestRestartKeepsTopicsAndNeverRepeatsAProducerID(t *testing.T) {
 		ack, err := firstPartition(t, b, topic).AppendRecords(t.Context(), make([]batch.Record, 1))
 		must(t, err)
 		must(t, b.GrowTopic(t.Context(), topic, run+2, false))
-		id, err := b.NewProducerID()
+		id, err := b.InitIdempotent(t.Context())
 		if err != nil || seen[id] || id < 0 || ack.BaseOffset != int64(run) || topic.Partitions() != run+1 {
 			t.Fatalf("run %d: producer %d, %v, offset %d, %d partitions", run, id, err, ack.BaseOffset, topic.Partitions())
 		}

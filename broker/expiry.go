@@ -17,9 +17,8 @@ import (
 // Expiry is when a whole topic is deleted.
 type Expiry = state.Expiry
 
-// The kinds of Expiry.
+// The kinds of Expiry. Its zero value never expires.
 const (
-	NoExpiry    = state.NoExpiry
 	ExpiresIdle = state.ExpiresIdle
 	ExpiresAt   = state.ExpiresAt
 )

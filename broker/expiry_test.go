@@ -62,7 +62,7 @@ func TestStreamExpiresAtItsTimeThoughNobodyLooks(t *testing.T) {
 		time.Sleep(500 * time.Millisecond)
 		s.use(1, broker.StreamSpec{Path: "/a"}) // The name is free at once.
 		time.Sleep(time.Second)
-		for topic := range s.Node(1).TopicsByPath("/b", "") {
+		for topic := range s.Node(1).VisibleTopics(s.t.Context(), "/b", "") {
 			s.t.Errorf("%s is still there", topic.Path)
 		}
 	})

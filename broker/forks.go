@@ -45,7 +45,7 @@ func (spec StreamSpec) inherit() (StreamSpec, error) {
 		return spec, fmt.Errorf("%w: a fork has the schema and validation of its parent", ErrInvalidFork)
 	}
 	spec.Binding = bound
-	if spec.Expiry.Kind == NoExpiry {
+	if spec.Expiry.Kind == state.NoExpiry {
 		spec.Expiry = parent.Expiry()
 	}
 	return spec, nil

@@ -3,7 +3,6 @@ package broker
 import (
 	"context"
 	"errors"
-	"iter"
 	"sync"
 	"time"
 
@@ -148,10 +147,4 @@ func (b *Broker) KafkaTopics() []*Topic {
 		})
 	}
 	return topics
-}
-
-// TopicsByPath yields, in path order, the topics under prefix that come after after.
-// It is not for clients, who get VisibleTopics.
-func (b *Broker) TopicsByPath(prefix, after string) iter.Seq[*Topic] {
-	return b.meta.view().TopicsByPath(prefix, after)
 }

@@ -102,12 +102,12 @@ func coordinatorAmong(nodes []Node, id string) Node {
 	return nodes[crc32.ChecksumIEEE([]byte(id))%uint32(len(nodes))]
 }
 
-// InitIdempotent is NewProducerID for a client, which must be able to append somewhere.
+// InitIdempotent returns a new producer id for a client, which must be able to append somewhere.
 func (b *Broker) InitIdempotent(ctx context.Context) (int64, error) {
 	if err := access.From(ctx).Check(access.Append); err != nil {
 		return -1, err
 	}
-	return b.NewProducerID()
+	return b.newProducerID()
 }
 
 // InitTxn gives a transactional id to a new producer, whose id and epoch are
@@ -122,7 +122,7 @@ func (b *Broker) InitTxn(ctx context.Context, from TxnProducer, timeout time.Dur
 		if err := checkRoomForID(view.TxnUsage(), id); t == nil && err != nil {
 			return txnrules.Step{}, err
 		}
-		return txnrules.Init(t, id, from.producer(), int32(timeout.Milliseconds()), b.NewProducerID)
+		return txnrules.Init(t, id, from.producer(), int32(timeout.Milliseconds()), b.newProducerID)
 	})
 }
 
@@ -188,7 +188,7 @@ func (b *Broker) EndTxn(ctx context.Context, from TxnProducer, commit bool) (sta
 	}
 	return b.changeTxn(ctx, from.TransactionalID, func(_ *state.View, t *state.Txn) (txnrules.Step, error) {
 		if from.AddsImplicitly {
-			return txnrules.EndEpoch(t, from.producer(), commit, b.NewProducerID)
+			return txnrules.EndEpoch(t, from.producer(), commit, b.newProducerID)
 		}
 		return txnrules.End(t, from.producer(), commit)
 	})

@@ -126,11 +126,11 @@ func TestConsumersExpireAndThenTheirGroupAndOffsets(t *testing.T) {
 		r.want(r.commit("g", x.caller(), at("a", 0, 1), at("b", 0, 2)), nil)
 		r.restartAfter(30 * day)
 		for range 3 {
-			pass(DefaultConsumerSessionTimeout - time.Second)
+			pass(defaultConsumerSessionTimeout - time.Second)
 			r.beat(x)
 		}
 		r.wantOffsets("g", "a0=1") // No member reads b.
-		pass(DefaultConsumerSessionTimeout)
+		pass(defaultConsumerSessionTimeout)
 		r.wantListing("g:Empty")
 		r.want(x.beat(t.Context(), r.Coordinator), ErrUnknownMember)
 
@@ -252,7 +252,7 @@ func TestAFullQueueTurnsConsumersAwayButKeepsThemAlive(t *testing.T) {
 		r.want(y.beat(t.Context(), r.Coordinator), ErrNotSaved)
 		for range 10 {
 			r.want(x.beat(t.Context(), r.Coordinator), ErrUnavailable)
-			pass(DefaultConsumerSessionTimeout / 2)
+			pass(defaultConsumerSessionTimeout / 2)
 		}
 		r.fake.heal()
 		synctest.Wait()

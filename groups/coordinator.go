@@ -52,7 +52,7 @@ type Config struct {
 	// (KIP-848) are asked to call, and ConsumerSessionTimeout how long they may
 	// fail to. Zero means the default.
 	ConsumerHeartbeatInterval, ConsumerSessionTimeout time.Duration
-	// MaxGroups bounds the groups on this node. Zero means DefaultMaxGroups.
+	// MaxGroups bounds the groups on this node. Zero means defaultMaxGroups.
 	MaxGroups int
 	// Logger defaults to one that discards.
 	Logger *slog.Logger
@@ -90,9 +90,9 @@ func New(b *broker.Broker, config Config) *Coordinator {
 }
 
 func start(h host, config Config) *Coordinator {
-	config.MaxGroups = cmp.Or(config.MaxGroups, DefaultMaxGroups)
-	config.ConsumerHeartbeatInterval = cmp.Or(config.ConsumerHeartbeatInterval, DefaultConsumerHeartbeatInterval)
-	config.ConsumerSessionTimeout = cmp.Or(config.ConsumerSessionTimeout, DefaultConsumerSessionTimeout)
+	config.MaxGroups = cmp.Or(config.MaxGroups, defaultMaxGroups)
+	config.ConsumerHeartbeatInterval = cmp.Or(config.ConsumerHeartbeatInterval, defaultConsumerHeartbeatInterval)
+	config.ConsumerSessionTimeout = cmp.Or(config.ConsumerSessionTimeout, defaultConsumerSessionTimeout)
 	c := &Coordinator{
 		config:   config,
 		host:     h,

@@ -9,9 +9,9 @@ import (
 
 // The defaults of Config. The times are Kafka's.
 const (
-	DefaultMaxGroups                 = 10_000
-	DefaultConsumerSessionTimeout    = 45 * time.Second
-	DefaultConsumerHeartbeatInterval = 5 * time.Second
+	defaultMaxGroups                 = 10_000
+	defaultConsumerSessionTimeout    = 45 * time.Second
+	defaultConsumerHeartbeatInterval = 5 * time.Second
 )
 
 // The limits of one group's membership are in internal/classic and internal/consumer.

@@ -29,8 +29,6 @@ const (
 	MaxSchemaBytes = 1 << 20
 	// MaxReferences bounds the schemas that one refers to, directly or not.
 	MaxReferences = 100
-	// MaxDepth is how deep a record may nest.
-	MaxDepth = fault.MaxDepth
 
 	// maxReferencedBytes bounds the text of those references, which is parsed again for each user.
 	maxReferencedBytes = 4 * MaxSchemaBytes

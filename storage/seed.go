@@ -12,8 +12,8 @@ import (
 )
 
 const (
-	// MaxForkCopyBytes is the most that a fork copies and does not share.
-	MaxForkCopyBytes = maxFlushBytes
+	// maxForkCopyBytes is the most that a fork copies and does not share.
+	maxForkCopyBytes = maxFlushBytes
 	// maxUnflushedCopyBytes of a parent's newest records are copied. For more, it is flushed first.
 	maxUnflushedCopyBytes = 1 << 20
 	forkReadBytes         = 1 << 20
@@ -127,8 +127,8 @@ func (e *Engine) planFork(ctx context.Context, parent catalog.StreamID, end int6
 			plan.bytes += int64(x.Bytes)
 		}
 	}
-	if err == nil && plan.bytes > MaxForkCopyBytes {
-		err = fmt.Errorf("%w: a fork at offset %d would copy %d bytes, and the limit is %d", batch.ErrTooLarge, end, plan.bytes, MaxForkCopyBytes)
+	if err == nil && plan.bytes > maxForkCopyBytes {
+		err = fmt.Errorf("%w: a fork at offset %d would copy %d bytes, and the limit is %d", batch.ErrTooLarge, end, plan.bytes, maxForkCopyBytes)
 	}
 	return plan, err
 }

@@ -92,8 +92,8 @@ func TestBadScopesAreRefusedWithTheirCause(t *testing.T) {
 		`{` + usable + `,"autoPrefixStreams":true}`: "exactly one prefix",
 		`{` + usable + `,"autoPrefixStreams":true,"streams":[{"exact":"/a"}]}`:                          "exactly one prefix",
 		`{` + usable + `,"autoPrefixStreams":true,"streams":[{"prefix":"a"}]}`:                          "start with a slash",
-		`{` + usable + `,"tokens":[` + strings.Repeat(`{"exact":"a"},`, MaxMatchers) + `{"exact":""}]}`: "more than 100",
-		`{` + usable + `,"tokens":[{"exact":"` + strings.Repeat("a", MaxMatcherBytes+1) + `"}]}`:        "more than 1024",
+		`{` + usable + `,"tokens":[` + strings.Repeat(`{"exact":"a"},`, maxMatchers) + `{"exact":""}]}`: "more than 100",
+		`{` + usable + `,"tokens":[{"exact":"` + strings.Repeat("a", maxMatcherBytes+1) + `"}]}`:        "more than 1024",
 	} {
 		var s Scope
 		err := json.Unmarshal([]byte(text), &s)

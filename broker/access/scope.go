@@ -6,10 +6,10 @@ import (
 )
 
 const (
-	// MaxMatchers is the length of a scope's longest list.
-	MaxMatchers = 100
-	// MaxMatcherBytes is that of the longest path.
-	MaxMatcherBytes = 1024
+	// maxMatchers is the length of a scope's longest list.
+	maxMatchers = 100
+	// maxMatcherBytes is that of the longest path.
+	maxMatcherBytes = 1024
 )
 
 // Scope is what a token may do. The zero value allows nothing.
@@ -67,12 +67,12 @@ func (s *Scope) check(id string) error {
 		return fmt.Errorf("%w: with autoPrefixStreams, the prefix must start with a slash", ErrInvalid)
 	}
 	for _, list := range s.lists() {
-		if len(*list.Matchers) > MaxMatchers {
-			return fmt.Errorf("%w: %s has more than %d matchers", ErrInvalid, list.name, MaxMatchers)
+		if len(*list.Matchers) > maxMatchers {
+			return fmt.Errorf("%w: %s has more than %d matchers", ErrInvalid, list.name, maxMatchers)
 		}
 		for _, m := range *list.Matchers {
-			if len(m.Text) > MaxMatcherBytes {
-				return fmt.Errorf("%w: a matcher in %s has more than %d bytes", ErrInvalid, list.name, MaxMatcherBytes)
+			if len(m.Text) > maxMatcherBytes {
+				return fmt.Errorf("%w: a matcher in %s has more than %d bytes", ErrInvalid, list.name, maxMatcherBytes)
 			}
 		}
 	}

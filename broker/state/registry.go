@@ -13,10 +13,10 @@ import (
 
 // The registry's limits. Versions that are only soft-deleted count.
 const (
-	MaxSubjects        = 100_000
-	MaxSubjectVersions = 1000
-	MaxVersions        = 200_000
-	MaxRegistryBytes   = 256 << 20
+	maxSubjects        = 100_000
+	maxSubjectVersions = 1000
+	maxVersions        = 200_000
+	maxRegistryBytes   = 256 << 20
 )
 
 // Reasons for rejecting a change to the registry.

@@ -41,9 +41,9 @@ func (c EditSubject) apply(v *View, _ catalog.Origin) error {
 		return err
 	}
 	r.put(s)
-	if r.subjects.Len() > MaxSubjects || len(s.Versions) > MaxSubjectVersions || r.versions > MaxVersions || r.bytes > MaxRegistryBytes {
+	if r.subjects.Len() > maxSubjects || len(s.Versions) > maxSubjectVersions || r.versions > maxVersions || r.bytes > maxRegistryBytes {
 		return fmt.Errorf("%w: it holds at most %d subjects, %d versions of one, and %d versions and %d bytes in all; delete some permanently",
-			ErrNotPermitted, MaxSubjects, MaxSubjectVersions, MaxVersions, MaxRegistryBytes)
+			ErrNotPermitted, maxSubjects, maxSubjectVersions, maxVersions, maxRegistryBytes)
 	}
 	v.registry = r
 	return nil

@@ -19,8 +19,8 @@ import (
 	"strings"
 )
 
-// MaxValueBytes is the size of the longest value that Parse accepts.
-const MaxValueBytes = 16 << 10
+// maxValueBytes is the size of the longest value that Parse accepts.
+const maxValueBytes = 16 << 10
 
 // ErrInvalid is the class of every error from Parse and With.
 var ErrInvalid = errors.New("invalid topic config")
@@ -68,8 +68,8 @@ func check(name, value string) (string, error) {
 	if !known {
 		return "", fmt.Errorf("unknown name %.100q", name)
 	}
-	if len(value) > MaxValueBytes {
-		return "", fmt.Errorf("%s is %d bytes long, and the limit is %d", name, len(value), MaxValueBytes)
+	if len(value) > maxValueBytes {
+		return "", fmt.Errorf("%s is %d bytes long, and the limit is %d", name, len(value), maxValueBytes)
 	}
 	plain, ok := d.rule.parse(trim(value))
 	if !ok {

@@ -93,7 +93,7 @@ func TestPlainSpelling(t *testing.T) {
 
 func TestSizeLimit(t *testing.T) {
 	const name = "leader.replication.throttled.replicas"
-	longest := "0:" + strings.Repeat("1", MaxValueBytes-2)
+	longest := "0:" + strings.Repeat("1", maxValueBytes-2)
 	mustParse(t, map[string]string{name: longest})
 	for _, overrides := range []map[string]string{{name: longest + "1"}, {longest: "1"}, {"retention.ms": longest}} {
 		if _, err := Parse(overrides); !errors.Is(err, ErrInvalid) || len(err.Error()) > 300 {

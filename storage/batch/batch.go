@@ -7,7 +7,7 @@
 //     and its max timestamp is the largest of theirs.
 //   - On the way in, only header fields change. Filter alone re-encodes records.
 //   - No input makes Next, Validate or Each panic, or inflate more than
-//     MaxInflatedBytes. All inflation in the process shares fixed budgets.
+//     maxInflatedBytes. All inflation in the process shares fixed budgets.
 //
 // Batch, big-endian; the CRC-32C covers everything after it:
 //

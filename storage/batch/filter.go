@@ -62,7 +62,7 @@ func (b Batch) Filter(keep func(Record) bool, horizon int64) (Batch, error) {
 	if count == 0 {
 		return b.Emptied(), nil
 	}
-	if len(records) > MaxInflatedBytes {
+	if len(records) > maxInflatedBytes {
 		// Longer time deltas took them past what may be inflated.
 		out.putAttributes(out.attributes() &^ codecBits)
 	}

@@ -108,7 +108,7 @@ func TestFilterWritesManyBlocks(t *testing.T) {
 }
 
 func TestABatchThatOutgrowsTheInflationLimitStaysReadable(t *testing.T) {
-	records := []Record{{Time: testTime, Value: make([]byte, MaxInflatedBytes-13)}}
+	records := []Record{{Time: testTime, Value: make([]byte, maxInflatedBytes-13)}}
 	b := must(Validate(wire(draft(kgoSnappy, records)), Rules{}))
 	got, err := collect(must(b.Filter(keepAll, 1<<52)))
 	if err != nil || !reflect.DeepEqual(got, records) {

@@ -10,9 +10,9 @@ import (
 	"github.com/picokafka/picokafka/storage/buffer"
 )
 
-// MaxInflatedBytes is the most that the records of a compressed batch may take
+// maxInflatedBytes is the most that the records of a compressed batch may take
 // once inflated.
-const MaxInflatedBytes = 64 << 20
+const maxInflatedBytes = 64 << 20
 
 const (
 	// inflaterBytes bounds the memory of one inflater. It fits the largest
@@ -120,11 +120,11 @@ func (in inflater) inflate(b Batch) (inflated, error) {
 	if err != nil {
 		return inflated{}, f.corrupt(err)
 	}
-	if need.least > MaxInflatedBytes {
+	if need.least > maxInflatedBytes {
 		return inflated{}, f.tooLarge()
 	}
 
-	size := int(min(need.most, MaxInflatedBytes)) + f.spareBytes
+	size := int(min(need.most, maxInflatedBytes)) + f.spareBytes
 	// The background context never ends, and nothing else makes Acquire fail.
 	_ = in.budget.Acquire(context.Background(), int64(buffer.SizeFor(size))+need.decoderBytes)
 	records := inflated{memory: in.buffers.Get(size), budget: in.budget}
@@ -132,7 +132,7 @@ func (in inflater) inflate(b Batch) (inflated, error) {
 	in.budget.Release(need.decoderBytes)
 	if err != nil {
 		records.release()
-		if errors.Is(err, errOverflow) && need.most > MaxInflatedBytes {
+		if errors.Is(err, errOverflow) && need.most > maxInflatedBytes {
 			return inflated{}, f.tooLarge()
 		}
 		return inflated{}, f.corrupt(err)
@@ -146,5 +146,5 @@ func (f *format) corrupt(cause error) error {
 }
 
 func (f *format) tooLarge() error {
-	return fmt.Errorf("%w: its %s data inflates to more than %d bytes", ErrTooLarge, f.name, MaxInflatedBytes)
+	return fmt.Errorf("%w: its %s data inflates to more than %d bytes", ErrTooLarge, f.name, maxInflatedBytes)
 }

@@ -89,7 +89,7 @@ func inflatingTo(c compressor, size int) []byte {
 }
 
 func TestClaimsOverTheLimitCostNoMemory(t *testing.T) {
-	const claim = MaxInflatedBytes + 1<<17
+	const claim = maxInflatedBytes + 1<<17
 	for codec, payload := range map[Codec][]byte{
 		Gzip:   binary.LittleEndian.AppendUint32(append(kgoGzip.compress(nil), make([]byte, 1<<17)...), claim),
 		Snappy: inflatingTo(framedSnappy, claim),

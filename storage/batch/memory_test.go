@@ -14,20 +14,20 @@ import (
 func TestInflationLimit(t *testing.T) {
 	for _, c := range []compressor{framedSnappy, smallLZ4, kgoZstd, streamedZstd} {
 		checkFaults(t, []fault{
-			{c.name + " at the limit", withPayload(c.codec, inflatingTo(c, MaxInflatedBytes)), nil},
-			{c.name + " a byte over", withPayload(c.codec, inflatingTo(c, MaxInflatedBytes+1)), ErrTooLarge},
+			{c.name + " at the limit", withPayload(c.codec, inflatingTo(c, maxInflatedBytes)), nil},
+			{c.name + " a byte over", withPayload(c.codec, inflatingTo(c, maxInflatedBytes+1)), ErrTooLarge},
 		})
 	}
 }
 
 func TestUnsizedBombsStayInTheirBuffer(t *testing.T) {
 	for _, c := range []compressor{smallLZ4, streamedZstd} {
-		raw := withPayload(c.codec, inflatingTo(c, 2*MaxInflatedBytes))
+		raw := withPayload(c.codec, inflatingTo(c, 2*maxInflatedBytes))
 		var before, after runtime.MemStats
 		runtime.ReadMemStats(&before)
 		_, err := Validate(raw, Rules{})
 		runtime.ReadMemStats(&after)
-		if grown := after.TotalAlloc - before.TotalAlloc; !errors.Is(err, ErrTooLarge) || grown > MaxInflatedBytes/8 {
+		if grown := after.TotalAlloc - before.TotalAlloc; !errors.Is(err, ErrTooLarge) || grown > maxInflatedBytes/8 {
 			t.Errorf("%s: got %v after allocating %d bytes", c.name, err, grown)
 		}
 	}

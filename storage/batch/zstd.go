@@ -29,7 +29,7 @@ var errZstdContentSize = errors.New("a frame claims more than its blocks can hol
 // and output, which is why input that might overflow needs a decoder of its own.
 var (
 	zstdDecoder        = newZstdDecoder(zstdMaxWindowBytes)
-	zstdDecoderAtLimit = newZstdDecoder(MaxInflatedBytes)
+	zstdDecoderAtLimit = newZstdDecoder(maxInflatedBytes)
 )
 
 func newZstdDecoder(limitBytes uint64) *zstd.Decoder {
@@ -99,7 +99,7 @@ func measureZstdBlocks(src []byte) (length, most int64) {
 
 func decodeZstd(dst, src []byte) (int, error) {
 	decoder, room := zstdDecoder, len(dst)-zstdSpareBytes
-	if room == MaxInflatedBytes {
+	if room == maxInflatedBytes {
 		decoder = zstdDecoderAtLimit
 	}
 	out, err := decoder.DecodeAll(src, dst[:0])
