@@ -124,12 +124,7 @@ func (b *Broker) expire(ctx context.Context, t *Topic) error {
 
 // runExpiry commits this node's renewals and, while it runs maintenance, deletes the topics and tokens that are due.
 func (b *Broker) runExpiry(ctx context.Context) {
-	for tick := time.Tick(expiryInterval); ; {
-		select {
-		case <-tick:
-		case <-ctx.Done():
-			return
-		}
+	for range ticks(ctx, expiryInterval) {
 		err := b.commitRenewals(ctx)
 		if err == nil && b.Maintains() {
 			err = errors.Join(b.expireTopics(ctx), b.sweepTokens(ctx))

@@ -115,12 +115,7 @@ func (b *Broker) OnLapse(p *access.Principal, notify func(cause error)) (stop fu
 
 // runLapses never waits for the database, so tokens expire while that is down.
 func (b *Broker) runLapses(ctx context.Context) {
-	for tick := time.Tick(lapseInterval); ; {
-		select {
-		case <-tick:
-		case <-ctx.Done():
-			return
-		}
+	for range ticks(ctx, lapseInterval) {
 		for _, w := range b.takeLapsed() {
 			w.notify(errLapsed)
 		}

@@ -22,12 +22,7 @@ const (
 // transactional ids, while this node runs maintenance. Their times are in the
 // metadata, so a restart postpones nothing.
 func (b *Broker) runTxnExpiry(ctx context.Context) {
-	for tick := time.Tick(txnExpiryInterval); ; {
-		select {
-		case <-tick:
-		case <-ctx.Done():
-			return
-		}
+	for range ticks(ctx, txnExpiryInterval) {
 		if !b.Maintains() {
 			continue
 		}

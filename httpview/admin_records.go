@@ -56,19 +56,24 @@ func (a *admin) recordDecoding(c call) (decoding, error) {
 	return d, err
 }
 
+// aimRead gives req the decoding and the partition that the call names, which this node must own.
+func (a *admin) aimRead(c call, req *readRequest) (_ broker.Partition, err error) {
+	if req.decoding, err = a.recordDecoding(c); err != nil {
+		return broker.Partition{}, err
+	}
+	if req.partitionRef, err = a.partitionInPath(c); err != nil {
+		return broker.Partition{}, err
+	}
+	return a.router.own(req.topic, req.index)
+}
+
 func (a *admin) listRecords(c call) error {
 	limit, cursor, err := c.numberedPage(defaultPageLimit)
 	if err != nil {
 		return err
 	}
 	req := readRequest{maxRecords: int64(limit), maxBytes: recordPageBytes}
-	if req.decoding, err = a.recordDecoding(c); err != nil {
-		return err
-	}
-	if req.partitionRef, err = a.partitionInPath(c); err != nil {
-		return err
-	}
-	partition, err := a.router.own(req.topic, req.index)
+	partition, err := a.aimRead(c, &req)
 	if err != nil {
 		return err
 	}
@@ -123,13 +128,7 @@ func (a *admin) record(c call) error {
 		return err
 	}
 	req := readRequest{seq: offset, maxRecords: 1, maxBytes: defaultMaxChunkBytes}
-	if req.decoding, err = a.recordDecoding(c); err != nil {
-		return err
-	}
-	if req.partitionRef, err = a.partitionInPath(c); err != nil {
-		return err
-	}
-	partition, err := a.router.own(req.topic, req.index)
+	partition, err := a.aimRead(c, &req)
 	if err != nil {
 		return err
 	}
