@@ -1,9 +1,7 @@
 package storage
 
 import (
-	"context"
 	"fmt"
-	"slices"
 	"sync"
 	"time"
 
@@ -13,12 +11,6 @@ import (
 	"github.com/picokafka/picokafka/storage/meter"
 	"github.com/picokafka/picokafka/storage/vfs"
 	"github.com/picokafka/picokafka/storage/wal"
-)
-
-const (
-	clientBudget = iota
-	systemBudget
-	budgetCount
 )
 
 const (
@@ -84,44 +76,6 @@ func newJournal(pool *buffer.Pool, tuning wal.Tuning, limits Limits) *journal {
 	return j
 }
 
-// reservation is budget that an append holds until its batch is flushed.
-type reservation struct {
-	budget int
-	bytes  int64
-}
-
-// reserve waits for room for a batch, while the caller and the engine last. A
-// batch larger than the budget takes all of it.
-func (j *journal) reserve(ctx, engine context.Context, batchBytes int, system bool) (reservation, error) {
-	r := reservation{budget: clientBudget}
-	if system {
-		r.budget = systemBudget
-	}
-	r.bytes = min(int64(batchBytes)+entryOverheadBytes, j.budgetSize[r.budget])
-	if j.budgets[r.budget].TryAcquire(r.bytes) {
-		return r, nil
-	}
-	j.countStarved(1)
-	defer j.countStarved(-1)
-	defer func(began time.Time) { j.waits.Observe(time.Since(began)) }(time.Now())
-	ctx, cancel := context.WithCancel(ctx)
-	defer cancel()
-	defer context.AfterFunc(engine, cancel)()
-	if err := j.budgets[r.budget].Acquire(ctx, r.bytes); err != nil {
-		return r, fmt.Errorf("the WAL cache stayed full: %w", err)
-	}
-	return r, nil
-}
-
-func (j *journal) unreserve(r reservation) { j.budgets[r.budget].Release(r.bytes) }
-
-func (j *journal) countStarved(change int) {
-	j.mu.Lock()
-	defer j.mu.Unlock()
-	j.starved, j.lastStarved = j.starved+change, time.Now()
-	j.cutIfDue()
-}
-
 // add copies e into the open frame. The caller holds the stream's lock.
 func (j *journal) add(e entry, room reservation) (cached, *outcome, error) {
 	j.mu.Lock()
@@ -159,16 +113,6 @@ func (j *journal) probe() (*outcome, error) {
 		j.openFrame(wal.HeaderSize)
 	}
 	return j.open.outcome, nil
-}
-
-// stalled is how long writers have been busy with no frame acknowledged.
-func (j *journal) stalled() time.Duration {
-	j.mu.Lock()
-	defer j.mu.Unlock()
-	if j.taken == 0 {
-		return 0
-	}
-	return time.Since(j.progressed)
 }
 
 func (j *journal) openFrame(size int) {
@@ -257,88 +201,6 @@ func (j *journal) rush() {
 	defer j.mu.Unlock()
 	j.rushUntil = time.Now().Add(rushLasts)
 	signal(j.writable)
-}
-
-// hasLargeFrame reports whether the next frame is worth a write of its own already.
-func (j *journal) hasLargeFrame() bool {
-	j.mu.Lock()
-	defer j.mu.Unlock()
-	return j.taken < len(j.unacked) && len(j.unacked[j.taken].data) >= hurryFromBytes
-}
-
-// takeFrame returns the next frame to write. If there is none yet, wait is
-// how long until the open frame is due, or zero if no frame is open.
-func (j *journal) takeFrame() (f *frame, wait time.Duration) {
-	j.mu.Lock()
-	defer j.mu.Unlock()
-	if j.taken == len(j.unacked) {
-		return nil, 0
-	}
-	if f = j.unacked[j.taken]; f == j.open {
-		now, interval := time.Now(), j.tuning.BatchInterval
-		if now.Before(j.rushUntil) {
-			interval /= rushFactor
-		}
-		if wait = j.lastPartial.Add(interval).Sub(now); wait > 0 {
-			return nil, wait
-		}
-		j.lastPartial = now
-		j.seal()
-	}
-	if j.taken++; j.taken == 1 {
-		j.progressed = time.Now()
-	}
-	return f, 0
-}
-
-// markWritten returns the frames that have become ready to acknowledge. The
-// caller acknowledges them before it calls markAcknowledged or this again.
-func (j *journal) markWritten(f *frame) []*frame {
-	j.mu.Lock()
-	defer j.mu.Unlock()
-	f.written = true
-	ready := 0
-	for ready < j.taken && j.unacked[ready].written {
-		ready++
-	}
-	return j.unacked[:ready:ready]
-}
-
-func (j *journal) markAcknowledged(count int) {
-	j.mu.Lock()
-	defer j.mu.Unlock()
-	j.unacked, j.taken = slices.Delete(j.unacked, 0, count), j.taken-count
-	if j.durable += uint64(count); count > 0 {
-		j.progressed = time.Now()
-	}
-	if len(j.finished) > 0 {
-		signal(j.flushable)
-	}
-}
-
-// takeGroup returns the next finished group, if all of it is durable.
-func (j *journal) takeGroup() *group {
-	j.mu.Lock()
-	defer j.mu.Unlock()
-	if j.flushing == len(j.finished) || j.finished[j.flushing].next() > j.durable {
-		return nil
-	}
-	j.flushing++
-	return j.finished[j.flushing-1]
-}
-
-// markFlushed forgets the oldest group that takeGroup returned.
-func (j *journal) markFlushed(g *group) {
-	for i, bytes := range g.charged {
-		j.budgets[i].Release(bytes)
-	}
-	j.mu.Lock()
-	defer j.mu.Unlock()
-	j.finished, j.flushing = slices.Delete(j.finished, 0, 1), j.flushing-1
-	j.cutIfDue()
-	if j.closed && len(j.finished) == 0 {
-		close(j.drained)
-	}
 }
 
 // close refuses further appends, and returns a channel that is closed once
