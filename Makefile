@@ -45,6 +45,11 @@ lint: $(GOLANGCI_LINT)
 	$(GOLANGCI_LINT) run ./...
 	cd compat/clients/drivers/golang && "$(CURDIR)/$(GOLANGCI_LINT)" run ./...
 
+# Rewrites the tables of flags in docs/configuration.md.
+.PHONY: docs
+docs:
+	CGO_ENABLED=0 go test ./cmd/picokafka -run TestTheFlagReferenceIsCurrent -update
+
 # make bench ARGS='-size 1GiB -targets picokafka'
 bench:
 	CGO_ENABLED=0 go run ./compat/bench $(ARGS)

@@ -2,7 +2,6 @@ package main
 
 import (
 	"log/slog"
-	"os"
 	"strings"
 	"testing"
 	"time"
@@ -19,29 +18,6 @@ func plan(args ...string) (*backends, error) {
 		return nil, err
 	}
 	return planBackends(flags, vfs.NewMem(), quiet)
-}
-
-func TestEveryFlagHasItsVariableAndIsDocumented(t *testing.T) {
-	parser, err := newParser(&commandLine{})
-	if err != nil {
-		t.Fatal(err)
-	}
-	manual, err := os.ReadFile("../../docs/configuration.md")
-	if err != nil {
-		t.Fatal(err)
-	}
-	for _, flag := range parser.Model.Children[0].Flags {
-		if want := "PICO_" + strings.ToUpper(strings.ReplaceAll(flag.Name, "-", "_")); len(flag.Envs) != 1 || flag.Envs[0] != want {
-			t.Errorf("--%s has the variables %q", flag.Name, flag.Envs)
-		}
-		row := "| `--" + flag.Name + "` | "
-		if flag.HasDefault {
-			row += "`" + flag.Default + "`"
-		}
-		if !strings.Contains(string(manual), row) {
-			t.Errorf("the manual lacks the row %s", row)
-		}
-	}
 }
 
 func TestFlagWinsOverItsVariable(t *testing.T) {
