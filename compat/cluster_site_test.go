@@ -87,7 +87,7 @@ func (c *trio) newPeer(t *testing.T, id int32) *peer {
 	}
 	p.node = c.newNode(t, slices.Concat([]string{
 		fmt.Sprint("--node-id=", id), "--storage=" + storage,
-		"--meta-url=" + p.toPostgres.reroute(c.meta), "--wal=" + p.toPostgres.reroute(c.wal),
+		"--meta-url=" + p.toPostgres.Reroute(c.meta), "--wal=" + p.toPostgres.Reroute(c.wal),
 	}, c.flags)...)
 	t.Cleanup(func() {
 		if t.Failed() && p.earlierLogs != "" {

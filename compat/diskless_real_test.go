@@ -6,8 +6,6 @@ import (
 	"crypto/rand"
 	"errors"
 	"fmt"
-	"io"
-	"net"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -116,88 +114,23 @@ func (s *site) dumpDatabase(t *testing.T) string {
 }
 
 // relay stands between nodes and Postgres.
-type relay struct {
-	addr, target string
-	flow         sync.RWMutex // Locked while no byte may pass.
-
-	mu      sync.Mutex
-	down    bool
-	clients []net.Conn
-}
+type relay struct{ *launch.Relay }
 
 func startRelay(t *testing.T, target string) *relay {
 	t.Helper()
-	listener, err := net.Listen("tcp", "127.0.0.1:0")
+	r, err := launch.StartRelay(target)
 	check(t, err)
-	r := &relay{addr: listener.Addr().String(), target: target}
-	go func() {
-		for {
-			client, err := listener.Accept()
-			if err != nil {
-				return
-			}
-			go r.link(client)
-		}
-	}()
-	t.Cleanup(func() {
-		listener.Close()
-		r.setDown(true)
-	})
-	return r
-}
-
-// reroute returns a database's URL by way of the relay.
-func (r *relay) reroute(url string) string { return strings.Replace(url, r.target, r.addr, 1) }
-
-func (r *relay) link(client net.Conn) {
-	defer client.Close()
-	r.mu.Lock()
-	r.clients = append(r.clients, client)
-	down := r.down
-	r.mu.Unlock()
-	if down {
-		return
-	}
-	if server, err := net.Dial("tcp", r.target); err == nil {
-		go r.forward(server, client)
-		r.forward(client, server)
-	}
-}
-
-func (r *relay) forward(to io.WriteCloser, from io.Reader) {
-	defer to.Close()
-	for buffer := make([]byte, 32<<10); ; {
-		n, err := from.Read(buffer)
-		if err != nil {
-			return
-		}
-		r.flow.RLock()
-		_, err = to.Write(buffer[:n])
-		if r.flow.RUnlock(); err != nil {
-			return
-		}
-	}
-}
-
-func (r *relay) setDown(down bool) {
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	if r.down = down; down {
-		for _, client := range r.clients {
-			client.Close()
-		}
-		r.clients = nil
-	}
+	t.Cleanup(r.Close)
+	return &relay{r}
 }
 
 // cut drops every connection, and each new one, until heal is called or the test ends.
-func (r *relay) cut(t *testing.T) (heal func()) {
-	r.setDown(true)
-	return untilTestEnds(t, func() { r.setDown(false) })
-}
+func (r *relay) cut(t *testing.T) (heal func()) { return r.spoil(t, launch.Cut) }
 
 // stall holds every byte back, and delivers it late.
-func (r *relay) stall(t *testing.T) (heal func()) {
-	r.flow.Lock()
-	return untilTestEnds(t, r.flow.Unlock)
+func (r *relay) stall(t *testing.T) (heal func()) { return r.spoil(t, launch.Silent) }
+
+func (r *relay) spoil(t *testing.T, fault launch.LinkFault) (heal func()) {
+	r.Set(fault)
+	return untilTestEnds(t, func() { r.Set(launch.Healthy) })
 }

@@ -67,7 +67,7 @@ func TestASecondProcessFencesTheFirst(t *testing.T) {
 
 func testFencing(t *testing.T, s *site, cutOff bool) {
 	route := startRelay(t, s.postgres.Addr)
-	flags, reason := []string{"--meta-url=" + route.reroute(s.meta), frequentFlushes}, "session"
+	flags, reason := []string{"--meta-url=" + route.Reroute(s.meta), frequentFlushes}, "session"
 	first, second := s.startNode(t, flags...), s.newNode(t)
 	topic := createTopic(t, first.KafkaAddr, 4)
 	producer := startLoad(t, first.KafkaAddr, topic, smallBatches)
@@ -101,7 +101,7 @@ func TestPostgresFaultsPushBackAndPass(t *testing.T) {
 			t.Run(name+", WAL in "+string(kind), func(t *testing.T) {
 				t.Parallel()
 				s, route := v.newSite(t, kind), startRelay(t, v.postgres.Addr)
-				n := s.startNode(t, "--meta-url="+route.reroute(s.meta), "--wal="+route.reroute(s.wal), smallestCache)
+				n := s.startNode(t, "--meta-url="+route.Reroute(s.meta), "--wal="+route.Reroute(s.wal), smallestCache)
 				expectBackPressure(t, s, n, func() func() { return fault(t, s, route) }, func() {
 					expectRetriable(t, "creating a topic", createWithin(t, n.KafkaAddr, "late"))
 				})

@@ -143,6 +143,31 @@ func (p *Postgres) Stop(ctx context.Context) error { return p.shutDown(ctx, sysc
 // recover: Postgres's immediate mode.
 func (p *Postgres) Crash(ctx context.Context) error { return p.shutDown(ctx, syscall.SIGQUIT) }
 
+// Kill sends SIGKILL to each of the server's processes, and waits for the exit. It needs Linux to find them:
+// elsewhere they end by themselves.
+func (p *Postgres) Kill() {
+	_ = p.signalAll(syscall.SIGKILL)
+	p.Process.Kill()
+}
+
+// Pause sends SIGSTOP to each of the server's processes. It works on Linux only.
+func (p *Postgres) Pause() error { return p.signalAll(syscall.SIGSTOP) }
+
+// Resume sends them SIGCONT.
+func (p *Postgres) Resume() error { return p.signalAll(syscall.SIGCONT) }
+
+// signalAll stops the first process meanwhile. It then starts no child, and frees no child's id for a stranger.
+func (p *Postgres) signalAll(signal syscall.Signal) error {
+	if err := p.Process.Pause(); err != nil {
+		return err
+	}
+	children, err := childrenOf(p.PID())
+	for _, pid := range children {
+		_ = syscall.Kill(pid, signal) // Fails only if the child is gone.
+	}
+	return errors.Join(err, p.cmd.Process.Signal(signal))
+}
+
 func (p *Postgres) shutDown(ctx context.Context, signal os.Signal) error {
 	_ = p.cmd.Process.Signal(signal) // If the process is gone, Wait says how it ended.
 	return p.Wait(ctx)

@@ -53,21 +53,25 @@ func familyCPU(parent int) (time.Duration, error) {
 	if err != nil {
 		return 0, err
 	}
+	_, reaped := lineageOf(parent) // First, so that no child counts twice.
+	children, err := childrenOf(parent)
+	for _, pid := range children {
+		cpu, _ := cpuOf(pid) // One that has just ended counts for nothing until it is waited for.
+		total += cpu
+	}
+	return total + reaped, err
+}
+
+func childrenOf(parent int) (children []int, err error) {
 	entries, err := os.ReadDir("/proc")
 	for _, entry := range entries {
-		pid, err := strconv.Atoi(entry.Name())
-		if err != nil {
-			continue
-		}
-		switch itsParent, reaped := lineageOf(pid); parent {
-		case pid:
-			total += reaped
-		case itsParent:
-			cpu, _ := cpuOf(pid) // One that has just ended counts for nothing until it is waited for.
-			total += cpu
+		if pid, err := strconv.Atoi(entry.Name()); err == nil {
+			if itsParent, _ := lineageOf(pid); itsParent == parent {
+				children = append(children, pid)
+			}
 		}
 	}
-	return total, err
+	return children, err
 }
 
 // lineageOf returns a process's parent, and the CPU time of the children that it has waited for. They are 0 if it is gone.

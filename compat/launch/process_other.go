@@ -11,8 +11,10 @@ import (
 
 func dieWithParent() *syscall.SysProcAttr { return nil }
 
-var errNeedsLinux = fmt.Errorf("measuring a process needs Linux: %w", errors.ErrUnsupported)
+var errNeedsLinux = fmt.Errorf("inspecting a process needs Linux: %w", errors.ErrUnsupported)
 
 func usageOf(int) (Usage, error) { return Usage{}, errNeedsLinux }
 
 func familyCPU(int) (time.Duration, error) { return 0, errNeedsLinux }
+
+func childrenOf(int) ([]int, error) { return nil, errNeedsLinux }
