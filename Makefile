@@ -50,6 +50,13 @@ lint: $(GOLANGCI_LINT)
 docs:
 	CGO_ENABLED=0 go test ./cmd/picokafka -run TestTheFlagReferenceIsCurrent -update
 
+# Faults on a real cluster, spread over the three WALs. make chaos DURATION=5m ARGS='-wals s3 -seed 7'
+DURATION = 30m
+.PHONY: chaos
+chaos:
+	CGO_ENABLED=0 go build -o bin/chaos ./compat/chaos
+	exec bin/chaos -duration $(DURATION) $(ARGS)
+
 # make bench ARGS='-size 1GiB -targets picokafka'
 bench:
 	CGO_ENABLED=0 go run ./compat/bench $(ARGS)
