@@ -3,7 +3,7 @@ package broker
 import (
 	"context"
 	"fmt"
-	"net"
+	"net/url"
 	"strconv"
 
 	"github.com/picokafka/picokafka/broker/access"
@@ -51,9 +51,9 @@ func (b *Broker) Nodes() []Node {
 	var nodes []Node
 	view := b.meta.view()
 	for _, node := range view.Nodes() {
-		host, digits, _ := net.SplitHostPort(node.KafkaAddress)
-		if port, err := strconv.ParseUint(digits, 10, 16); err == nil && b.isRunning(view, node) {
-			nodes = append(nodes, Node{ID: node.ID, Host: host, Port: int32(port)})
+		address := url.URL{Host: node.KafkaAddress}
+		if port, err := strconv.ParseUint(address.Port(), 10, 16); err == nil && b.isRunning(view, node) {
+			nodes = append(nodes, Node{ID: node.ID, Host: address.Hostname(), Port: int32(port)})
 		}
 	}
 	return nodes
