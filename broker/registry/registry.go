@@ -78,8 +78,8 @@ func (r *Registry) Look(ctx context.Context, look func(*state.Registry) error) e
 	return err
 }
 
-// Schema finds a schema by its id.
-func (r *Registry) Schema(ctx context.Context, id int32) (view *state.Registry, s *state.Schema, err error) {
+// schema finds a schema by its id.
+func (r *Registry) schema(ctx context.Context, id int32) (view *state.Registry, s *state.Schema, err error) {
 	find := func(in *state.Registry) error {
 		if view, s = in, in.Schema(id); s == nil {
 			return fmt.Errorf("%w: id %d", ErrNoSchema, id)

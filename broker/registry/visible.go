@@ -50,7 +50,7 @@ func (d Draft) authorizeRegister(ctx context.Context, subject string) error {
 
 // VisibleSchema is Schema for a client.
 func (r *Registry) VisibleSchema(ctx context.Context, id int32) (*state.Registry, *state.Schema, error) {
-	view, s, err := r.Schema(ctx, id)
+	view, s, err := r.schema(ctx, id)
 	if err == nil && CheckSeesSchema(ctx, view, id) != nil {
 		// One of the caller's subjects may just have been given the same schema.
 		err = r.Look(ctx, func(current *state.Registry) error { return CheckSeesSchema(ctx, current, id) })

@@ -64,8 +64,8 @@ type Txn struct {
 	Partitions []TxnPartition
 }
 
-// Current is the number of the ongoing transaction, or else of the next.
-func (t *Txn) Current() uint64 {
+// current is the number of the ongoing transaction, or else of the next.
+func (t *Txn) current() uint64 {
 	if t.Phase == TxnOngoing {
 		return t.Number
 	}

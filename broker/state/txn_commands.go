@@ -45,8 +45,8 @@ type TxnRef struct {
 	Number   uint64
 }
 
-// Ref names the transaction that Current numbers.
-func (t *Txn) Ref() TxnRef { return TxnRef{ID: t.ID, Producer: t.Producer, Number: t.Current()} }
+// Ref names the transaction that current numbers.
+func (t *Txn) Ref() TxnRef { return TxnRef{ID: t.ID, Producer: t.Producer, Number: t.current()} }
 
 // ongoing returns a copy of the transaction, begun at now if it had not been.
 func (r TxnRef) ongoing(v *View, now int64) (*Txn, error) {

@@ -130,9 +130,6 @@ func New(config *Config) *Group { return &Group{config: config} }
 // State returns the group's phase.
 func (g *Group) State() State { return g.state }
 
-// Generation returns the number of completed join phases.
-func (g *Group) Generation() int32 { return g.generation }
-
 // ProtocolType returns the kind of client in the group, or "" if none ever joined.
 func (g *Group) ProtocolType() string { return g.protocolType }
 

@@ -251,7 +251,7 @@ func (s *script) form(members []string) {
 
 // report prints the group's output and any change of state.
 func (s *script) report(prefix string) {
-	if status := fmt.Sprintf("%v, generation %d", s.group.State(), s.group.Generation()); status != s.status {
+	if status := fmt.Sprintf("%v, generation %d", s.group.State(), s.group.generation); status != s.status {
 		s.status = status
 		s.print("%s%s", prefix, status)
 	}
