@@ -191,6 +191,28 @@ func TestNothingIsAnsweredFromAWriteThatIsNotDurable(t *testing.T) {
 	}, wal.on(storetest.PutIfAbsent, ""))
 }
 
+func TestAReplacedOwnerRefusesNothingFromWhatItLastKnew(t *testing.T) {
+	for name, w := range map[string]broker.Write{
+		"the next offset":           {Records: valued("c"), IfNext: new(int64(2))},
+		"an offset that is past":    {Records: valued("c"), IfNext: new(int64(0))},
+		"the writer's next request": from("w", 0, 2, "c"),
+		"a new writer's second":     from("v", 0, 1, "c"),
+	} {
+		t.Run(name, func(t *testing.T) {
+			inCluster(t, 2, func(s *site) {
+				s.Move(s.topic, 0, 2)
+				s.mustSend(2, from("w", 0, 0, "a"))
+				zombie := s.partition(2, 0)
+				s.Link(2).SetPlan(loseAll)
+				s.awaitGone(1, 2)
+				s.mustSend(1, from("w", 0, 1, "b"))
+				_, err := writeAndWait(s.t.Context(), zombie, w)
+				wantIs(s.t, "the old owner's answer", err, storage.ErrUnavailable)
+			})
+		})
+	}
+}
+
 func TestRequestsThatOvertakeEachOtherAreStoredInOrder(t *testing.T) {
 	inCluster(t, 1, func(s *site) {
 		var want []string
