@@ -16,6 +16,7 @@ const (
 )
 
 // copier is a static member of a classic group. It commits what it has read in the transaction that copies it.
+// That takes more writes than a teller's, and so has a longer timeout.
 type copier struct {
 	*workload
 	name  string
@@ -40,7 +41,7 @@ func (w *workload) startCopiers() {
 func (c *copier) serve() error {
 	life, end := context.WithCancel(c.ctx)
 	session := must(kgo.NewGroupTransactSession(c.clientOptions(life,
-		kgo.TransactionalID(c.name), kgo.TransactionTimeout(transactionTimeout), kgo.ConsumerGroup("copiers"), kgo.InstanceID(c.name),
+		kgo.TransactionalID(c.name), kgo.TransactionTimeout(2*transactionTimeout), kgo.ConsumerGroup("copiers"), kgo.InstanceID(c.name),
 		kgo.Balancers(kgo.RangeBalancer()), kgo.ConsumeTopics(eventsTopic), kgo.FetchIsolationLevel(kgo.ReadCommitted()),
 	)...))
 	defer session.Close()

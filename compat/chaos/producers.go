@@ -25,7 +25,7 @@ type producer struct {
 
 func (w *workload) newProducer(name string) *producer {
 	p := &producer{workload: w, name: name, pulses: map[history.Partition]pulse{}}
-	p.client = w.newClient(w.ctx, kgo.ProducerBatchMaxBytes(2<<10)) // A backlog is then many requests in flight.
+	p.client = w.newClient(w.ctx, kgo.ProducerBatchMaxBytes(4<<10)) // A backlog is then many requests in flight.
 	for _, partition := range partitionsOf(eventsTopic) {
 		p.pulses[partition] = w.writes.add(fmt.Sprint(name, " to ", partition))
 	}
