@@ -20,7 +20,6 @@ import (
 	"fmt"
 	"log/slog"
 	"sync"
-	"sync/atomic"
 	"time"
 
 	"github.com/picokafka/picokafka/broker/access"
@@ -88,7 +87,6 @@ type Broker struct {
 
 	renewals        renewals
 	lapses          lapses
-	producers       atomic.Int64 // Ids given out.
 	warnOfListLimit sync.Once
 }
 
@@ -240,13 +238,3 @@ func (b *Broker) CatchUp(ctx context.Context) error { return b.meta.CatchUp(ctx)
 // Hurry says that a client can send no more until it is answered, so that a
 // large write does not wait out the WAL's batch interval.
 func (b *Broker) Hurry() { b.engine.Hurry() }
-
-// newProducerID returns an id that no producer has had.
-func (b *Broker) newProducerID() (int64, error) {
-	session, _ := b.meta.Catalog().Session(b.meta.session)
-	serial := b.producers.Add(1)
-	if serial>>producerIDBits != 0 || session.Number>>(63-producerIDBits) != 0 {
-		return -1, errors.New("this session has run out of producer ids")
-	}
-	return int64(session.Number)<<producerIDBits | serial, nil
-}

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"sync/atomic"
 	"time"
 
 	"github.com/picokafka/picokafka/broker/internal/liveness"
@@ -20,6 +21,8 @@ type metadata struct {
 	machine *state.Machine
 	session catalog.SessionID
 	pulse   *liveness.Pulse
+
+	producers atomic.Int64 // Ids given out.
 }
 
 func (m *metadata) view() *state.View { return m.machine.View() }
@@ -41,6 +44,16 @@ func (m *metadata) Propose(ctx context.Context, cmd catalog.Command) error {
 }
 
 func (m *metadata) CatchUp(ctx context.Context) error { return classify(m.log.CatchUp(ctx)) }
+
+// newProducerID returns an id that no producer has had.
+func (m *metadata) newProducerID() (int64, error) {
+	session, _ := m.Catalog().Session(m.session)
+	serial := m.producers.Add(1)
+	if serial>>producerIDBits != 0 || session.Number>>(63-producerIDBits) != 0 {
+		return -1, errors.New("this session has run out of producer ids")
+	}
+	return int64(session.Number)<<producerIDBits | serial, nil
+}
 
 // classify puts the log's failures into the two classes that front ends know.
 func classify(err error) error {

@@ -107,7 +107,7 @@ func (b *Broker) InitIdempotent(ctx context.Context) (int64, error) {
 	if err := access.From(ctx).Check(access.Append); err != nil {
 		return -1, err
 	}
-	return b.newProducerID()
+	return b.meta.newProducerID()
 }
 
 // InitTxn gives a transactional id to a new producer, whose id and epoch are
@@ -122,7 +122,7 @@ func (b *Broker) InitTxn(ctx context.Context, from TxnProducer, timeout time.Dur
 		if err := checkRoomForID(view.TxnUsage(), id); t == nil && err != nil {
 			return txnrules.Step{}, err
 		}
-		return txnrules.Init(t, id, from.producer(), int32(timeout.Milliseconds()), b.newProducerID)
+		return txnrules.Init(t, id, from.producer(), int32(timeout.Milliseconds()), b.meta.newProducerID)
 	})
 }
 
@@ -188,7 +188,7 @@ func (b *Broker) EndTxn(ctx context.Context, from TxnProducer, commit bool) (sta
 	}
 	return b.changeTxn(ctx, from.TransactionalID, func(_ *state.View, t *state.Txn) (txnrules.Step, error) {
 		if from.AddsImplicitly {
-			return txnrules.EndEpoch(t, from.producer(), commit, b.newProducerID)
+			return txnrules.EndEpoch(t, from.producer(), commit, b.meta.newProducerID)
 		}
 		return txnrules.End(t, from.producer(), commit)
 	})

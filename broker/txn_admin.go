@@ -99,7 +99,7 @@ func (p Partition) AbortTxn(ctx context.Context, producer state.Producer) error 
 		return p.abortStray(ctx, producer)
 	}
 	_, err := b.changeTxn(ctx, found.ID, func(_ *state.View, t *state.Txn) (txnrules.Step, error) {
-		return txnrules.Abort(t, producer, found.Number, b.newProducerID)
+		return txnrules.Abort(t, producer, found.Number, b.meta.newProducerID)
 	})
 	return err
 }

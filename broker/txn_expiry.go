@@ -52,7 +52,7 @@ func (b *Broker) expireTxns(ctx context.Context) error {
 }
 
 func (b *Broker) abortTimedOut(ctx context.Context, t *state.Txn) error {
-	step, err := txnrules.Fence(t, b.newProducerID)
+	step, err := txnrules.Fence(t, b.meta.newProducerID)
 	if err == nil {
 		err = b.meta.propose(ctx, step.Command)
 	}

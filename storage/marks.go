@@ -7,6 +7,7 @@ import (
 
 	"github.com/picokafka/picokafka/storage/catalog"
 	"github.com/picokafka/picokafka/storage/codec"
+	"github.com/picokafka/picokafka/storage/objstore"
 )
 
 // Each session that may have acknowledged a record leaves a mark in the bucket,
@@ -23,6 +24,18 @@ type progress struct{ position, rewritten uint64 }
 
 func progressOf(s catalog.Session) progress { return progress{s.Position, s.Rewritten} }
 
+// lackedBy says what a session's mark shows and view does not, if anything.
+func (p progress) lackedBy(view *catalog.Catalog, id catalog.SessionID) string {
+	switch session, known := view.Session(id); {
+	case !known:
+		return "names a session that the metadata database does not know: the database is older than the data"
+	// Only Site.Rewind retires a session short of its mark.
+	case session.State != catalog.Retired && (p.position > session.Position || p.rewritten > session.Rewritten):
+		return "shows commits that the metadata database lacks: the database is older than the data"
+	}
+	return ""
+}
+
 // updateMark writes the session's mark, if it is missing or behind. It is
 // called by one goroutine at a time.
 func (e *Engine) updateMark(ctx context.Context) error {
@@ -31,10 +44,7 @@ func (e *Engine) updateMark(ctx context.Context) error {
 	if e.marked != nil && *e.marked == now {
 		return nil
 	}
-	var mark codec.Encoder
-	mark.Uint(now.position)
-	mark.Uint(now.rewritten)
-	err := e.bucket.Put(ctx, marksDir+session.ID.String(), codec.Seal(markVersion, mark.B))
+	err := writeMark(ctx, e.bucket, session.ID, now)
 	if err == nil {
 		e.marked = &now
 	}
@@ -51,12 +61,8 @@ func (e *Engine) checkMarks(ctx context.Context) error {
 		return fmt.Errorf("checking the bucket: %w", err)
 	}
 	for id, mark := range marks {
-		where := e.bucket.Locate(marksDir + id.String())
-		switch session, known := e.meta.Catalog().Session(id); {
-		case !known:
-			return fmt.Errorf("%s names a session that the metadata database does not know: the database is older than the data", where)
-		case mark.position > session.Position || mark.rewritten > session.Rewritten:
-			return fmt.Errorf("%s shows commits that the metadata database lacks: the database is older than the data", where)
+		if why := mark.lackedBy(e.meta.Catalog(), id); why != "" {
+			return fmt.Errorf("%s %s", e.bucket.Locate(markKey(id)), why)
 		}
 	}
 	return nil
@@ -64,34 +70,47 @@ func (e *Engine) checkMarks(ctx context.Context) error {
 
 // readMarks returns every marked session, with the progress of those that could have made more.
 func (e *Engine) readMarks(ctx context.Context) (map[catalog.SessionID]progress, error) {
-	keys, err := e.bucket.List(ctx, marksDir)
-	if err != nil {
-		return nil, err
-	}
+	ids, err := listMarks(ctx, e.bucket)
 	view, marks := e.meta.Catalog(), map[catalog.SessionID]progress{}
-	for _, key := range keys {
-		id, isMark := catalog.ParseSessionID(strings.TrimPrefix(key, marksDir))
-		if !isMark {
-			continue
-		}
-		marks[id] = progress{}
-		if session, known := view.Session(id); known && session.State != catalog.Retired {
-			if marks[id], err = e.readMark(ctx, key); err != nil {
-				return nil, fmt.Errorf("%s: %w", e.bucket.Locate(key), err)
-			}
+	for i := 0; i < len(ids) && err == nil; i++ {
+		marks[ids[i]] = progress{}
+		if session, known := view.Session(ids[i]); known && session.State != catalog.Retired {
+			marks[ids[i]], err = readMark(ctx, e.bucket, ids[i])
 		}
 	}
-	return marks, nil
+	return marks, err
 }
 
-func (e *Engine) readMark(ctx context.Context, key string) (progress, error) {
-	data, err := e.bucket.Get(ctx, key, maxIdentityBytes)
+func markKey(id catalog.SessionID) string { return marksDir + id.String() }
+
+func listMarks(ctx context.Context, bucket objstore.Store) (ids []catalog.SessionID, err error) {
+	keys, err := bucket.List(ctx, marksDir)
+	for _, key := range keys {
+		if id, isMark := catalog.ParseSessionID(strings.TrimPrefix(key, marksDir)); isMark {
+			ids = append(ids, id)
+		}
+	}
+	return ids, err
+}
+
+func writeMark(ctx context.Context, bucket objstore.Store, id catalog.SessionID, p progress) error {
+	var mark codec.Encoder
+	mark.Uint(p.position)
+	mark.Uint(p.rewritten)
+	return bucket.Put(ctx, markKey(id), codec.Seal(markVersion, mark.B))
+}
+
+func readMark(ctx context.Context, bucket objstore.Store, id catalog.SessionID) (p progress, err error) {
+	data, err := bucket.Get(ctx, markKey(id), maxIdentityBytes)
 	if err == nil {
 		data, err = codec.Unseal(markVersion, data)
 	}
-	if err != nil {
-		return progress{}, err
+	if err == nil {
+		d := codec.NewDecoder(data)
+		p, err = progress{position: d.Uint(), rewritten: d.Uint()}, d.Finish()
 	}
-	d := codec.NewDecoder(data)
-	return progress{position: d.Uint(), rewritten: d.Uint()}, d.Finish()
+	if err != nil {
+		return progress{}, fmt.Errorf("%s: %w", bucket.Locate(markKey(id)), err)
+	}
+	return p, nil
 }

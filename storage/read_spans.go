@@ -105,6 +105,11 @@ func (e *Engine) readObject(ctx context.Context, id catalog.ObjectID, read func(
 			return errMoved
 		}
 	}
+	return damagedIfGone(err)
+}
+
+// damagedIfGone is for the error of a read of bytes that the catalog points to.
+func damagedIfGone(err error) error {
 	if errors.Is(err, objstore.ErrNotFound) || errors.Is(err, io.ErrUnexpectedEOF) {
 		return fmt.Errorf("%w: %w", codec.ErrCorrupt, err)
 	}

@@ -61,14 +61,18 @@ func (e *Engine) checkBucket(ctx context.Context) error {
 	if err != nil {
 		return fmt.Errorf("checking the bucket: %w", err)
 	}
-	cluster, err := codec.Unseal(identityVersion, mark)
-	if err != nil {
+	if err := matchIdentity(mark, e.id.Cluster); err != nil {
 		return fmt.Errorf("%s: %w", where, err)
 	}
-	if !bytes.Equal(cluster, e.id.Cluster[:]) {
-		return fmt.Errorf("%s names another cluster: this bucket was used with another metadata database", where)
-	}
 	return nil
+}
+
+func matchIdentity(mark []byte, cluster [16]byte) error {
+	named, err := codec.Unseal(identityVersion, mark)
+	if err == nil && !bytes.Equal(named, cluster[:]) {
+		return errors.New("it names another cluster: this bucket was used with another metadata database")
+	}
+	return err
 }
 
 // checkLogs refuses a WAL that the database cannot account for.

@@ -89,7 +89,7 @@ func TestStartRefusesWhatCouldLoseRecords(t *testing.T) {
 		}, wal.ErrMissing, "file://objects/wal"},
 		"empty database": {func(m *machine) {
 			m.cluster, m.working, m.view = [16]byte{2}, catalog.New(), catalog.New()
-		}, nil, "objects/cluster names another cluster"},
+		}, nil, "objects/cluster: it names another cluster"},
 		"restored database": {func(m *machine) { m.working, m.view = catalog.New(), catalog.New() }, nil, "older than the data"},
 		"empty bucket":      {func(m *machine) { _ = m.disk.Remove("objects/cluster") }, nil, "objects/cluster is missing"},
 		"same epoch":        {func(m *machine) { m.epoch = 0 }, nil, "too low"},

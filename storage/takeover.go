@@ -50,7 +50,10 @@ func (e *Engine) TakeOverOrGiveUp(ctx context.Context, id catalog.SessionID) err
 	for session := range e.meta.Catalog().Unretired(id.Node) {
 		if err == nil && session.ID.Epoch <= id.Epoch {
 			e.logger.Warn("giving up a WAL, with any records that are only there", "session", session.ID.String(), "wal", session.WAL)
-			err = e.commitRetire(ctx, session.ID)
+			err = e.commit(ctx, catalog.Abandon{Session: session.ID}, func(view *catalog.Catalog) bool {
+				now, _ := view.Session(session.ID)
+				return now.State == catalog.Retired
+			})
 		}
 	}
 	return err

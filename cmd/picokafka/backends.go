@@ -31,6 +31,8 @@ type backends struct {
 	// prefix is set for a database that starts empty, which must not meet what
 	// an earlier one left in the bucket.
 	prefix string
+	// readOnly, if it is set before anything is opened, keeps that from writing or creating.
+	readOnly bool
 	// observeS3, if it is set before a bucket is opened, is told of its requests.
 	observeS3 func(s3store.Request)
 
@@ -90,6 +92,10 @@ func (b *backends) planDatabase(url string) (opener[metalog.DB], error) {
 		switch {
 		case url == memoryDatabase:
 			db, err = sqlite.OpenMemory(ctx)
+		case isSQLite && b.readOnly:
+			db, err = sqlite.OpenReadOnly(ctx, path)
+		case b.readOnly:
+			db, err = postgres.OpenExisting(ctx, url)
 		case isSQLite:
 			db, err = sqlite.Open(ctx, path)
 		default:

@@ -55,7 +55,12 @@ func (b *backends) planDirectory(fsys vfs.FS, uri bucketURI, holdsWAL bool) (pla
 		err = uri.takeTuning(&tuning)
 	}
 	return bucketPlan{
-		store: func(context.Context) (objstore.Store, error) { return objstore.OpenDir(fsys, root) },
+		store: func(context.Context) (objstore.Store, error) {
+			if b.readOnly {
+				return objstore.OpenExistingDir(fsys, root)
+			}
+			return objstore.OpenDir(fsys, root)
+		},
 		wal: func(context.Context) (wal.Store, error) {
 			return filewal.New(fsys, filepath.Join(root, "wal"), tuning, b.logger), nil
 		},
@@ -81,7 +86,7 @@ func (b *backends) planS3(uri bucketURI, holdsWAL bool) (bucketPlan, error) {
 	var opened *s3store.Store // Data and WAL share one client.
 	open := func(ctx context.Context) (_ objstore.Store, err error) {
 		if opened == nil {
-			config.Observe = b.observeS3
+			config.Observe, config.SkipProbe = b.observeS3, b.readOnly
 			if opened, err = s3store.Open(ctx, config); err != nil {
 				return nil, err
 			}

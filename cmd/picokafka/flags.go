@@ -50,9 +50,7 @@ type serveFlags struct {
 	LogFormat string `group:"Logs" default:"text" enum:"text,json" help:"The form of the log on standard error: text or json."`
 	LogLevel  string `group:"Logs" default:"info" enum:"debug,info,warn,error" help:"The least that is logged: debug, info, warn or error."`
 
-	MetaURL string `group:"Storage" name:"meta-url" default:"sqlite:./data/meta.db" help:"The metadata database: sqlite:PATH, sqlite::memory: or postgres://USER@HOST/DATABASE."`
-	Storage string `group:"Storage" default:"-2@file://./objects" help:"The bucket for data: file://DIR, s3://BUCKET or mem://."`
-	WAL     string `group:"Storage" name:"wal" placeholder:"URI" help:"Where the write-ahead log is, in the form of --storage or as postgres://USER@HOST/DATABASE. By default in that bucket."`
+	storageFlags `embed:""`
 
 	SchemaRegistry string `group:"Storage" placeholder:"URI" help:"A bucket, in the form of --storage, that gets a copy of each schema file, and whose files are imported."`
 
@@ -83,6 +81,13 @@ type serveFlags struct {
 	SSEMaxDurationSec  seconds  `group:"HTTP" name:"sse-max-duration-sec" default:"55" help:"How long server-sent events go on before the client must connect again."`
 
 	CORSOrigins httpview.Origins `group:"HTTP" name:"cors-origins" placeholder:"ORIGIN,..." help:"The origins whose pages may use streams and the admin API, or * for all. By default those on loopback."`
+}
+
+// storageFlags say where a cluster keeps what it stores.
+type storageFlags struct {
+	MetaURL string `group:"Storage" name:"meta-url" default:"sqlite:./data/meta.db" help:"The metadata database: sqlite:PATH, sqlite::memory: or postgres://USER@HOST/DATABASE."`
+	Storage string `group:"Storage" default:"-2@file://./objects" help:"The bucket for data: file://DIR, s3://BUCKET or mem://."`
+	WAL     string `group:"Storage" name:"wal" placeholder:"URI" help:"Where the write-ahead log is, in the form of --storage or as postgres://USER@HOST/DATABASE. By default in that bucket."`
 }
 
 const (

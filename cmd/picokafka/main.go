@@ -1,11 +1,11 @@
 // Command picokafka is a Kafka-compatible broker whose topics are also URLs.
-// This package is the serve command. Each family of client verbs is a package
+// This package is serve, check and restore. Each family of client verbs is a package
 // under internal/, and a field of commandLine.
 //
 // Invariants:
 //   - Every flag of serve has a PICO_* variable, and the flag wins.
 //   - Flags are checked before anything is created or bound.
-//   - A failure is one line on standard error, and exit status 1.
+//   - A failure is one line on standard error, and exit status 1. Damage that check finds is 2.
 package main
 
 import (
@@ -29,6 +29,9 @@ import (
 type commandLine struct {
 	Serve serveFlags    `cmd:"" help:"Run a node. With no flags it keeps its data under the current directory."`
 	Admin admin.Command `cmd:"" help:"Inspect and manage a running cluster."`
+
+	Check   checkCommand   `cmd:"" help:"Verify the metadata against the bucket, and every checksum. It changes nothing."`
+	Restore restoreCommand `cmd:"" help:"Make the bucket and the WAL agree with a database from a backup."`
 
 	Streams streams.Commands `embed:""`
 
@@ -55,7 +58,12 @@ func (*serveFlags) Help() string {
     picokafka serve --node-id 2 --meta-url postgres://pico@db/pico --storage s3://pico-data`
 }
 
-// clientVerb is any verb but serve and those of admin.
+// storageVerb opens a cluster's stores itself, and calls no node.
+type storageVerb interface {
+	run(ctx context.Context, console report.Console) error
+}
+
+// clientVerb is any other verb but serve and those of admin.
 type clientVerb interface {
 	Execute(ctx context.Context, console report.Console) error
 }
@@ -66,7 +74,7 @@ func main() {
 	context.AfterFunc(ctx, stop)
 	if err := run(ctx, os.Args[1:], report.Console{In: os.Stdin, Out: os.Stdout, Err: os.Stderr}); err != nil {
 		fmt.Fprintln(os.Stderr, "picokafka:", report.Printable(report.WithoutTokens(err.Error())))
-		os.Exit(1)
+		os.Exit(exitStatus(err))
 	}
 }
 
@@ -86,6 +94,8 @@ func run(ctx context.Context, args []string, console report.Console) error {
 	switch verb := parsed.Selected().Target.Addr().Interface().(type) {
 	case admin.Verb:
 		return line.Admin.Execute(ctx, verb, console.Out, console.Err)
+	case storageVerb:
+		return verb.run(ctx, console)
 	case clientVerb:
 		return verb.Execute(ctx, console)
 	default:

@@ -130,6 +130,9 @@ func (b Batch) IsTransactional() bool { return b.attributes()&transactionalBit !
 // HasAppendTime reports whether MaxTime is the time of every record.
 func (b Batch) HasAppendTime() bool { return b.attributes()&appendTimeBit != 0 }
 
+// Intact reports whether the batch matches its own CRC.
+func (b Batch) Intact() bool { return b.storedCRC() == b.actualCRC() }
+
 // Place gives the batch its position in a stream. Both fields lie outside the CRC.
 func (b Batch) Place(baseOffset int64, leaderEpoch int32) {
 	b.putInt64(baseOffsetAt, baseOffset)

@@ -18,6 +18,7 @@ const (
 	kindFence
 	kindMove
 	kindHandOver
+	kindAbandon
 )
 
 // DecodeCommand reads what Command.Encode wrote. On failure d holds the error.
@@ -37,6 +38,8 @@ func DecodeCommand(d *codec.Decoder) Command {
 		return decodeRewrite(d)
 	case kindFence:
 		return Fence{Session: decodeSessionID(d)}
+	case kindAbandon:
+		return Abandon{Session: decodeSessionID(d)}
 	case kindMove:
 		return Move{From: int32(d.Int()), Streams: decodeList(d, decodeDestination)}
 	case kindHandOver:
@@ -85,6 +88,12 @@ func (t Trim) Encode(e *codec.Encoder) {
 func (f Fence) Encode(e *codec.Encoder) {
 	e.Byte(kindFence)
 	f.Session.Encode(e)
+}
+
+// Encode implements Command.
+func (a Abandon) Encode(e *codec.Encoder) {
+	e.Byte(kindAbandon)
+	a.Session.Encode(e)
 }
 
 // Encode implements Command.

@@ -17,6 +17,24 @@ func (f Fence) apply(c *Catalog, _ Origin) error {
 	return nil
 }
 
+// Abandon retires a session without its WAL. The records that were only there are lost.
+type Abandon struct{ Session SessionID }
+
+func (a Abandon) apply(c *Catalog, _ Origin) error {
+	if session, ok := c.Session(a.Session); !ok || session.State == Retired {
+		return nil
+	}
+	c.end(a.Session, Retired)
+	// A trim may have passed the flushed end, and a record below the start could never be read.
+	for id, stream := range c.streams.Copy().Scan {
+		if stream.Owner == a.Session.Node && stream.End < stream.Start {
+			stream.End = stream.Start
+			c.streams.Set(id, stream)
+		}
+	}
+	return nil
+}
+
 // end moves a session on to state, unless it is further already.
 func (c *Catalog) end(id SessionID, state SessionState) {
 	if session, ok := c.Session(id); ok {
@@ -116,8 +134,6 @@ func (c *Catalog) reassign(id StreamID, stream Stream, to int32) {
 	c.countStreams(stream.Owner, -1)
 	c.countStreams(to, 1)
 	stream.Owner, stream.epochBase = to, c.Epoch(stream)+1-c.nodes[to].Restarts
-	// Only a WAL that was given up leaves the start beyond the end.
-	stream.End = max(stream.End, stream.Start)
 	c.streams.Set(id, stream)
 	c.moves.Delete(id)
 }

@@ -26,6 +26,14 @@ func OpenDir(fsys vfs.FS, root string) (*Dir, error) {
 	return &Dir{fs: fsys, root: root}, nil
 }
 
+// OpenExistingDir is OpenDir for a reader: it creates nothing.
+func OpenExistingDir(fsys vfs.FS, root string) (*Dir, error) {
+	if _, err := fsys.List(root); err != nil {
+		return nil, err
+	}
+	return &Dir{fs: fsys, root: root}, nil
+}
+
 // Locate implements Store.
 func (d *Dir) Locate(key string) string { return filepath.Join(d.root, key) }
 

@@ -40,7 +40,20 @@ type DB struct {
 
 // Open connects to the database at url, a libpq connection URL, and creates
 // the tables if need be.
-func Open(ctx context.Context, url string) (*DB, error) {
+func Open(ctx context.Context, url string) (*DB, error) { return open(ctx, url, (*DB).prepareSchema) }
+
+// OpenExisting is Open, but creates nothing. A caller that only reads needs no right but SELECT.
+func OpenExisting(ctx context.Context, url string) (*DB, error) {
+	return open(ctx, url, func(db *DB, ctx context.Context) error {
+		err := db.checkFormat(ctx)
+		if pgconnect.HasCode(err, pgconnect.UndefinedTable) {
+			return errors.New("it has no picokafka tables")
+		}
+		return err
+	})
+}
+
+func open(ctx context.Context, url string, prepare func(*DB, context.Context) error) (*DB, error) {
 	pool, err := pgconnect.New(url, pgconnect.Options{MaxConns: maxConns, SynchronousCommit: "on"})
 	db := &DB{pool: pool}
 	if err == nil {
@@ -49,7 +62,7 @@ func Open(ctx context.Context, url string) (*DB, error) {
 	if err != nil {
 		return nil, fmt.Errorf("metadata database: %w", err)
 	}
-	if err := db.prepareSchema(ctx); err != nil {
+	if err := prepare(db, ctx); err != nil {
 		_ = db.Close()
 		return nil, fmt.Errorf("metadata database %s: %w", db, err)
 	}

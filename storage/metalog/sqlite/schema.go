@@ -45,13 +45,30 @@ CREATE TABLE pico_chunks (
 
 // prepareSchema creates the tables or checks them, and returns the identity.
 func prepareSchema(ctx context.Context, tx *sql.Tx) (metalog.ID, error) {
+	identity, err := identify(ctx, tx)
+	if errors.Is(err, errEmpty) {
+		return createSchema(ctx, tx)
+	} else if err != nil {
+		return metalog.ID{}, err
+	}
+	// No writer outlived the lock, so no half-written snapshot will be finished.
+	// Both columns must differ, lest damage to one cost the real snapshot.
+	_, err = tx.ExecContext(ctx, `DELETE FROM pico_chunks
+		WHERE snapshot_idx > (SELECT snapshot_idx FROM pico_head) AND snapshot_id <> (SELECT snapshot_id FROM pico_head)`)
+	return identity, err
+}
+
+var errEmpty = errors.New("it has no tables")
+
+// identify checks the tables, and returns the identity.
+func identify(ctx context.Context, tx *sql.Tx) (metalog.ID, error) {
 	var all, ours int
 	const census = `SELECT count(*), count(*) FILTER (WHERE name = 'pico_format') FROM sqlite_schema`
 	switch err := tx.QueryRowContext(ctx, census).Scan(&all, &ours); {
 	case err != nil:
 		return metalog.ID{}, err
 	case all == 0:
-		return createSchema(ctx, tx)
+		return metalog.ID{}, errEmpty
 	case ours == 0:
 		return metalog.ID{}, errors.New("it holds the tables of another program")
 	}
@@ -59,11 +76,7 @@ func prepareSchema(ctx context.Context, tx *sql.Tx) (metalog.ID, error) {
 	if err != nil {
 		return metalog.ID{}, fmt.Errorf("schema: %w", err)
 	}
-	// No writer outlived the lock, so no half-written snapshot will be finished.
-	// Both columns must differ, lest damage to one cost the real snapshot.
-	_, err = tx.ExecContext(ctx, `DELETE FROM pico_chunks
-		WHERE snapshot_idx > (SELECT snapshot_idx FROM pico_head) AND snapshot_id <> (SELECT snapshot_id FROM pico_head)`)
-	return identity, err
+	return identity, nil
 }
 
 func createSchema(ctx context.Context, tx *sql.Tx) (metalog.ID, error) {

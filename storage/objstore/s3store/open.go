@@ -32,6 +32,8 @@ type Config struct {
 	PathStyle bool
 	// Express turns on session authentication, as a name that ends in --x-s3 does by itself.
 	Express bool
+	// SkipProbe is for a caller that only reads, and may have no right to write.
+	SkipProbe bool
 	// Observe, if set, is told of each request. It must not block.
 	Observe func(Request)
 }
@@ -77,6 +79,9 @@ func open(ctx context.Context, cfg Config, limits limits) (*Store, error) {
 	s, err := connect(ctx, cfg, limits)
 	if err != nil {
 		return nil, fmt.Errorf("bucket %s: %w", cfg.Bucket, err)
+	}
+	if cfg.SkipProbe {
+		return s, nil
 	}
 	if err := s.probe(ctx); err != nil {
 		s.Close()
