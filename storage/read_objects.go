@@ -12,6 +12,7 @@ import (
 	"github.com/picokafka/picokafka/storage/codec"
 	"github.com/picokafka/picokafka/storage/internal/blockcache"
 	"github.com/picokafka/picokafka/storage/internal/dataobject"
+	"github.com/picokafka/picokafka/storage/internal/producers"
 )
 
 // bulkReadBytes is the size of read that marks a consumer catching up. Any other
@@ -127,6 +128,10 @@ func (e *Engine) readCheckpoint(ctx context.Context, id catalog.StreamID) (check
 		}
 		loaded := checkpoint{at: at, data: bytes.Clone(found.data)}
 		found.buf.Release()
-		return loaded, nil
+		if err = producers.CheckVersion(loaded.data); err != nil {
+			err = fmt.Errorf("stream %d: %w", id, err)
+			e.stop(err)
+		}
+		return loaded, err
 	}
 }

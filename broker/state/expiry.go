@@ -149,7 +149,9 @@ func (x Expiry) encode(e *codec.Encoder) {
 	e.Int(x.Ms)
 }
 
-func decodeExpiry(d *codec.Decoder) Expiry { return Expiry{Kind: ExpiryKind(d.Byte()), Ms: d.Int()} }
+func decodeExpiry(d *codec.Decoder) Expiry {
+	return Expiry{Kind: ExpiryKind(d.Kind("kind of expiry", byte(ExpiresAt))), Ms: d.Int()}
+}
 
 func (l *life) encode(e *codec.Encoder) {
 	if e.Bool(l != nil); l != nil {

@@ -100,8 +100,11 @@ func (s *Schema) encode(e *codec.Encoder) {
 	}
 }
 
+// lastSchemaFormat is schemas.Protobuf.
+const lastSchemaFormat = 3
+
 func decodeSchema(d *codec.Decoder) Schema {
-	s := Schema{ID: int32(d.Int()), Format: d.Byte(), Text: d.Text()}
+	s := Schema{ID: int32(d.Int()), Format: d.Kind("schema format", lastSchemaFormat), Text: d.Text()}
 	copy(s.Digest[:], d.Raw(len(s.Digest)))
 	copy(s.Normal[:], d.Raw(len(s.Normal)))
 	for range d.Count() {

@@ -200,6 +200,18 @@ func TestUnknownCommandIsAVersionError(t *testing.T) {
 	}
 }
 
+// Taken for a known kind, the first would be a deadline in 1970, and delete its topic.
+func TestAnUnknownKindInACommandIsAVersionError(t *testing.T) {
+	for _, cmd := range []Command{
+		CreateTopic{Topic: Topic{Path: "/a"}, Partitions: 1, Expiry: Expiry{Kind: ExpiresAt + 1, Ms: 1000}},
+		EditSubject{Name: "a", Edit: AddVersion{Schema: Schema{Format: lastSchemaFormat + 1}}},
+	} {
+		if err := NewMachine().Apply(Encode(catalog.Origin{}, cmd)); !errors.Is(err, codec.ErrVersion) {
+			t.Errorf("%T: got %v", cmd, err)
+		}
+	}
+}
+
 func TestStreamsArePlacedBySlots(t *testing.T) {
 	m := NewMachine()
 	apply := func(node int32, cmd Command) {

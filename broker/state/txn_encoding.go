@@ -85,14 +85,11 @@ func (t *Txn) encode(e *codec.Encoder) {
 }
 
 func decodeTxn(d *codec.Decoder) *Txn {
-	t := &Txn{
+	return &Txn{
 		ID: d.Text(), Producer: decodeProducer(d), Previous: decodeProducer(d), Marker: decodeProducer(d), TimeoutMs: int32(d.Int()),
-		Updated: d.Int(), Number: d.Uint(), Phase: TxnPhase(d.Byte()), Started: d.Int(), Partitions: decodeTxnPartitions(d),
+		Updated: d.Int(), Number: d.Uint(), Phase: TxnPhase(d.Kind("transaction phase", byte(TxnAborted))),
+		Started: d.Int(), Partitions: decodeTxnPartitions(d),
 	}
-	if t.Phase > TxnAborted {
-		d.Fail(fmt.Errorf("transaction phase %d: %w", t.Phase, codec.ErrVersion))
-	}
-	return t
 }
 
 func (r TxnRef) encode(e *codec.Encoder) {

@@ -26,6 +26,15 @@ func reloaded(c *Catalog) *Catalog {
 	return loaded
 }
 
+func TestAnUnknownSessionStateIsAVersionError(t *testing.T) {
+	e := codec.Encoder{B: []byte{itemSession}}
+	Session{State: Retired + 1}.encode(&e)
+	d := codec.NewDecoder(e.B)
+	if New().Load(d); !errors.Is(d.Finish(), codec.ErrVersion) {
+		t.Fatalf("got %v", d.Finish())
+	}
+}
+
 func TestMoves(t *testing.T) {
 	type step struct {
 		from SessionID

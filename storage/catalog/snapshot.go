@@ -72,7 +72,8 @@ func (c *Catalog) Load(d *codec.Decoder) {
 		c.nodes[id] = Node{Epoch: d.Int(), Restarts: int32(d.Int()), Streams: d.Int(), Open: d.Bool()}
 	case itemSession:
 		c.sessions.Load(Session{
-			ID: decodeSessionID(d), Number: d.Uint(), State: SessionState(d.Byte()), WAL: d.Text(), Position: d.Uint(), Rewritten: d.Uint(),
+			ID: decodeSessionID(d), Number: d.Uint(), State: SessionState(d.Kind("session state", byte(Retired))),
+			WAL: d.Text(), Position: d.Uint(), Rewritten: d.Uint(),
 		})
 	case itemStream:
 		c.streams.Load(StreamID(d.Uint()), Stream{

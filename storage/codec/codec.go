@@ -124,6 +124,15 @@ func (d *Decoder) Byte() byte {
 	return 0
 }
 
+// Kind reads one byte of an enumeration. One above last is from a later release.
+func (d *Decoder) Kind(what string, last byte) byte {
+	kind := d.Byte()
+	if kind > last {
+		d.Fail(fmt.Errorf("%s %d: %w", what, kind, ErrVersion))
+	}
+	return kind
+}
+
 // Bool reads what Encoder.Bool wrote.
 func (d *Decoder) Bool() bool { return d.Byte() != 0 }
 

@@ -41,15 +41,23 @@ func (t *Table) Checkpoint(now int64) []byte {
 	return e.B
 }
 
+// CheckVersion returns codec.ErrVersion for a checkpoint of a later release.
+func CheckVersion(checkpoint []byte) error {
+	if len(checkpoint) > 0 && checkpoint[0] != checkpointVersion {
+		return fmt.Errorf("checkpoint version %d: %w", checkpoint[0], codec.ErrVersion)
+	}
+	return nil
+}
+
 // Restore decodes a checkpoint. No bytes are an empty table.
 func Restore(checkpoint []byte) (Table, error) {
 	if len(checkpoint) == 0 {
 		return Table{}, nil
 	}
-	d := codec.NewDecoder(checkpoint)
-	if version := d.Byte(); version != checkpointVersion {
-		return Table{}, fmt.Errorf("checkpoint version %d: %w", version, codec.ErrVersion)
+	if err := CheckVersion(checkpoint); err != nil {
+		return Table{}, err
 	}
+	d := codec.NewDecoder(checkpoint[1:])
 	t := Table{byID: map[int64]*producer{}}
 	for range d.Count() {
 		id := d.Int()
