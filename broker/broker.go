@@ -68,6 +68,8 @@ type Config struct {
 	Bootstrap *access.Credential
 	// HeartbeatInterval and NodeTimeout default to 1 s and 4 s. They matter on a metalog.SharedDB.
 	HeartbeatInterval, NodeTimeout time.Duration
+	// SnapshotFloorBytes is the least metadata log between two snapshots. It defaults to 4 MiB.
+	SnapshotFloorBytes int
 	// Clock is the node's own, which a shared database's overrules. It defaults to time.Now.
 	Clock func() time.Time
 }
@@ -93,7 +95,7 @@ type Broker struct {
 // Open starts a node, and returns once it has recovered and can serve.
 func Open(ctx context.Context, cfg Config) (*Broker, error) {
 	machine := state.NewMachine()
-	log, err := metalog.Open(ctx, metalog.Config{DB: cfg.DB, Machine: machine, Logger: cfg.Logger})
+	log, err := metalog.Open(ctx, metalog.Config{DB: cfg.DB, Machine: machine, Logger: cfg.Logger, SnapshotFloorBytes: cfg.SnapshotFloorBytes})
 	if err != nil {
 		return nil, err
 	}
