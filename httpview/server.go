@@ -22,6 +22,7 @@ import (
 	"context"
 	"errors"
 	"log/slog"
+	"math"
 	"net"
 	"net/http"
 	"sync"
@@ -29,6 +30,7 @@ import (
 
 	"github.com/labstack/echo/v4"
 	"golang.org/x/net/netutil"
+	"golang.org/x/sync/semaphore"
 
 	"github.com/picokafka/picokafka/broker"
 	"github.com/picokafka/picokafka/broker/state"
@@ -64,14 +66,14 @@ type Server struct {
 	beginStop context.CancelFunc
 
 	// running is shared by the handlers, and taken for good by Shutdown.
-	running sync.RWMutex
+	running *semaphore.Weighted
 	stop    sync.Once
 }
 
 // newServer takes the address at which other nodes have the same listener.
 func newServer(b *broker.Broker, address func(state.Node) string, origins Origins, edge Edge, log *slog.Logger) *Server {
 	ctx, cancel := context.WithCancel(context.Background())
-	s := &Server{routes: echo.New(), buffers: buffer.NewPool(idleBufferBytes), origins: origins, door: doorkeeper{b, edge.RequireToken}, cancel: cancel}
+	s := &Server{running: semaphore.NewWeighted(math.MaxInt64), routes: echo.New(), buffers: buffer.NewPool(idleBufferBytes), origins: origins, door: doorkeeper{b, edge.RequireToken}, cancel: cancel}
 	s.stopping, s.beginStop = context.WithCancel(ctx)
 	s.peers = newPeers(ctx, b, address, edge.PeerTLS)
 	s.routes.Use(edge.observe, limitWriteTime, origins.guard(edge), edge.checkHost)
@@ -100,10 +102,10 @@ func newServer(b *broker.Broker, address func(state.Node) string, origins Origin
 }
 
 func (s *Server) handle(w http.ResponseWriter, r *http.Request) {
-	if !s.running.TryRLock() {
+	if !s.running.TryAcquire(1) {
 		panic(http.ErrAbortHandler) // Its connection is closed already.
 	}
-	defer s.running.RUnlock()
+	defer s.running.Release(1)
 	s.routes.ServeHTTP(w, r)
 }
 
@@ -124,7 +126,7 @@ func (s *Server) Shutdown(ctx context.Context) error {
 	s.stop.Do(func() {
 		_ = s.http.Close() // Its only error is the listener's, which Shutdown has returned.
 		s.cancel()
-		s.running.Lock()
+		_ = s.running.Acquire(context.WithoutCancel(ctx), math.MaxInt64)
 		s.peers.close()
 		s.buffers.Close()
 	})
