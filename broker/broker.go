@@ -102,9 +102,10 @@ func Open(ctx context.Context, cfg Config) (*Broker, error) {
 	if cfg.Clock == nil {
 		cfg.Clock = time.Now
 	}
-	previous, _ := machine.View().Catalog.Node(cfg.Node.ID)
-	// The clock may have gone back since the last start.
-	epoch := cmp.Or(cfg.Epoch, max(cfg.Clock().UnixMilli(), previous.Epoch+1))
+	epoch, err := chooseEpoch(ctx, cfg, machine.View().Catalog, log.Identity())
+	if err != nil {
+		return nil, cmp.Or(log.Close(), err)
+	}
 	b := &Broker{
 		settings: cfg.Settings, logger: cfg.Logger, builds: buffer.NewPool(idleBuildBytes), done: make(chan struct{}),
 		meta: &metadata{log: log, machine: machine, session: catalog.SessionID{Node: cfg.Node.ID, Epoch: epoch}},
@@ -128,6 +129,24 @@ func Open(ctx context.Context, cfg Config) (*Broker, error) {
 		}
 	}()
 	return b, nil
+}
+
+// chooseEpoch takes the time, unless the clock has gone back since the last start.
+func chooseEpoch(ctx context.Context, cfg Config, view *catalog.Catalog, cluster [16]byte) (int64, error) {
+	previous, _ := view.Node(cfg.Node.ID)
+	if now := cfg.Clock().UnixMilli(); cfg.Epoch != 0 || now > previous.Epoch {
+		return cmp.Or(cfg.Epoch, now), nil
+	}
+	// A start that died before it registered has left its WAL at the epoch that comes next.
+	listings, err := cfg.WAL.List(ctx, cluster, cfg.Node.ID)
+	if err != nil {
+		return 0, fmt.Errorf("checking the WAL: %w", err)
+	}
+	last := previous.Epoch
+	for _, listing := range listings {
+		last = max(last, listing.Session.Epoch)
+	}
+	return last + 1, nil
 }
 
 func (b *Broker) start(ctx context.Context, cfg Config) (err error) {

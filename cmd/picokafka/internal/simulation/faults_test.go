@@ -25,7 +25,7 @@ func (w *world) injectFaults(ctx context.Context) {
 		kinds = append(kinds, pick(d, all...))
 	}
 	s := &storm{world: w, ctx: ctx, dice: d}
-	for gap := pick(d, time.Second, 2*time.Second, 4*time.Second); sleep(ctx, d.upTo(gap)); {
+	for gap := pick(d, time.Second/2, time.Second, 3*time.Second); sleep(ctx, d.upTo(gap)); {
 		pick(d, kinds...)(s, pick(d, w.nodes...))
 	}
 	s.running.Wait()

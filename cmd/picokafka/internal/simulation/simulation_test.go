@@ -24,7 +24,7 @@ var (
 
 const (
 	// stormTime is how long faults go on, on the fake clock.
-	stormTime = 15 * time.Second
+	stormTime = 10 * time.Second
 	// calmTime is how long a cluster without faults may take over any one thing.
 	calmTime = time.Minute
 	// hangTime is on the real clock. A goroutine that spins or waits for a mutex stops the fake one.
@@ -34,6 +34,7 @@ const (
 )
 
 func TestSimulation(t *testing.T) {
+	defer debug.SetGCPercent(debug.SetGCPercent(800)) // The heap is small, and would be collected all the time.
 	total, began, ran, failures := map[string]int{}, time.Now(), uint64(0), 0
 	for ; failures < maxFailures && (*runFor == 0 && ran < *seeds || time.Since(began) < *runFor); ran++ {
 		seed := *firstSeed + ran

@@ -12,7 +12,7 @@ import (
 	"github.com/picokafka/picokafka/groups"
 )
 
-const retention = 6 * time.Second
+const retention = 5 * time.Second
 
 type partition struct {
 	topic string
