@@ -50,6 +50,12 @@ lint: $(GOLANGCI_LINT)
 docs:
 	CGO_ENABLED=0 go test ./cmd/picokafka -run TestTheFlagReferenceIsCurrent -update
 
+# Simulated clusters, from a random seed on, for FOR. With FOR=0, ARGS can give a number of seeds: ARGS='-seed 1 -seeds 10000'
+FOR = 10m
+.PHONY: simulate
+simulate:
+	cd cmd/picokafka/internal/simulation && CGO_ENABLED=0 go test -run TestSimulation -v -timeout 0 -for $(FOR) -seed $$(date +%s)000 $(ARGS)
+
 # Faults on a real cluster, spread over the three WALs. make chaos DURATION=5m ARGS='-wals s3 -seed 7'
 DURATION = 30m
 .PHONY: chaos

@@ -11,21 +11,24 @@ import (
 
 // The states that the quick set of seeds must reach between them.
 const (
-	acknowledged   = "records acknowledged"
-	committed      = "transactions committed"
-	landedUnseen   = "calls that took effect and reported failure"
-	objectDeleted  = "data objects deleted"
-	segmentAdopted = "WAL files adopted"
-	snapshotRead   = "snapshot chunks read"
-	tookOver       = "failovers"
-	writerFenced   = "live processes fenced"
-	offsetStored   = "group offsets committed"
-	compactedAway  = "records compacted away"
-	expired        = "records expired or deleted"
-	matchWon       = "conditional appends won"
+	acknowledged  = "records acknowledged"
+	committed     = "transactions committed"
+	landedUnseen  = "calls that took effect and reported failure"
+	objectDeleted = "data objects deleted"
+	snapshotRead  = "snapshot chunks read"
+	tookOver      = "failovers"
+	writerFenced  = "live processes fenced"
+	offsetStored  = "group offsets committed"
+	compactedAway = "records compacted away"
+	expired       = "records expired or deleted"
+	matchWon      = "conditional appends won"
 )
 
-const tornFrameCut = "torn WAL frames cut"
+// Rarer states, which are only counted.
+const (
+	segmentAdopted = "WAL files adopted"
+	tornFrameCut   = "torn WAL frames cut"
+)
 
 var milestones = []string{
 	acknowledged, committed, landedUnseen, objectDeleted, snapshotRead, tookOver, writerFenced, offsetStored, compactedAway, expired, matchWon,

@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"log/slog"
+	"regexp"
 	"sync"
 	"sync/atomic"
 	"syscall"
@@ -30,7 +31,10 @@ const (
 	httpScheme = "simulated://"
 )
 
-var errKilled = errors.New("the process is dead")
+var (
+	errKilled  = errors.New("the process is dead")
+	epochTaken = regexp.MustCompile(`is too low|has a WAL already|another start has used`)
+)
 
 // process is one run of a node: the product's broker, coordinator and both front ends.
 type process struct {
@@ -78,13 +82,20 @@ func (p *process) run() {
 	p.world.history.note(p.node.name, "exits: %v", err)
 	if errors.Is(err, wal.ErrFenced) || errors.Is(err, catalog.ErrFenced) {
 		p.world.history.count(writerFenced)
-	} else if err != nil && !isOurDoing(err) {
+	} else if err != nil && !isOurDoing(err) && !p.lostItsEpoch(err) {
 		p.world.history.violate("%s stopped for a reason that no fault explains: %v", p.node.name, err)
 	}
 }
 
+// lostItsEpoch reports a start that another of the same node got ahead of. The next must choose a new epoch.
+func (p *process) lostItsEpoch(err error) bool {
+	text := err.Error()
+	last := p.node.lastRefusal.Swap(&text)
+	return epochTaken.MatchString(text) && (last == nil || *last != text)
+}
+
 func isOurDoing(err error) bool {
-	for _, cause := range []error{errInjected, syscall.ENOSPC, syscall.EIO, vfs.ErrLocked, context.DeadlineExceeded, catalog.ErrFenced} {
+	for _, cause := range []error{errInjected, syscall.ENOSPC, syscall.EIO, vfs.ErrLocked, context.DeadlineExceeded, catalog.ErrFenced, wal.ErrFenced} {
 		if errors.Is(err, cause) {
 			return true
 		}

@@ -42,7 +42,7 @@ func (c *client) newRecords(p partition, t *txn, after *record) (batch []*record
 			attempt: c.begin(), id: fmt.Sprint(c.name, ".", c.serial), partition: p, time: time.Now(),
 			offset: noOffset, mustBeAt: noOffset, after: after, txn: t,
 		}
-		size := pick(c.dice, 20, 20, 400)
+		size := pick(c.dice, 20, 20, 20, 20, 20, 400, 400, 5000) // The last spans blocks, and so can be torn.
 		if c.world.shape.LargeBatches && p == expiring && c.dice.percent(5) {
 			size = 250 << 10
 		}

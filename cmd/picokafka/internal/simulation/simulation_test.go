@@ -70,7 +70,7 @@ func TestSimulation(t *testing.T) {
 func report(t *testing.T, w *world, violations []string) {
 	const mostShown = 10
 	t.Errorf("seed %d (%+v):\n%s", w.seed, w.shape, strings.Join(violations[:min(len(violations), mostShown)], "\n"))
-	t.Logf("to run it again: make simulate ARGS='-seed %d -seeds 1 -count 100'", w.seed)
+	t.Logf("to run it again: make simulate FOR=0 ARGS='-seed %d -seeds 1 -count 100'", w.seed)
 	file, err := os.CreateTemp("", fmt.Sprintf("picokafka-seed-%d-*.txt", w.seed)) //nolint:usetesting // It must outlast the test.
 	if err != nil {
 		t.Fatal(err)
