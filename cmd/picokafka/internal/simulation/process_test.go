@@ -17,6 +17,7 @@ import (
 	"github.com/picokafka/picokafka/httpview"
 	"github.com/picokafka/picokafka/kprotocol"
 	"github.com/picokafka/picokafka/storage/catalog"
+	"github.com/picokafka/picokafka/storage/metalog"
 	"github.com/picokafka/picokafka/storage/objstore"
 	"github.com/picokafka/picokafka/storage/vfs"
 	"github.com/picokafka/picokafka/storage/vfs/vfstest"
@@ -95,7 +96,7 @@ func (p *process) lostItsEpoch(err error) bool {
 }
 
 func isOurDoing(err error) bool {
-	for _, cause := range []error{errInjected, syscall.ENOSPC, syscall.EIO, vfs.ErrLocked, context.DeadlineExceeded, catalog.ErrFenced, wal.ErrFenced} {
+	for _, cause := range []error{errInjected, syscall.ENOSPC, syscall.EIO, vfs.ErrLocked, context.DeadlineExceeded, catalog.ErrFenced, wal.ErrFenced, metalog.ErrUnknownOutcome} {
 		if errors.Is(err, cause) {
 			return true
 		}
