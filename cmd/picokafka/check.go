@@ -14,7 +14,7 @@ import (
 	"github.com/picokafka/picokafka/broker"
 	"github.com/picokafka/picokafka/cmd/picokafka/internal/report"
 	"github.com/picokafka/picokafka/storage"
-	"github.com/picokafka/picokafka/storage/codec"
+	"github.com/picokafka/picokafka/storage/codec" //nolint:depguard // Only for the error that means damage.
 	"github.com/picokafka/picokafka/storage/vfs"
 )
 
