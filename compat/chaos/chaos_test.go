@@ -27,7 +27,7 @@ func TestASeedFixesTheFaults(t *testing.T) {
 }
 
 func TestEveryKindOfFaultComesSoon(t *testing.T) {
-	faults := deal(7, 0, len(fullDeck()))
+	faults := deal(7, 0, len(fullDeck())+5) // Five kills may each bring a cut.
 	for _, kind := range fullDeck() {
 		if !slices.ContainsFunc(faults, func(f fault) bool { return f.faultKind == kind }) {
 			t.Errorf("%s is not among the first %d", kind, len(faults))
@@ -60,7 +60,7 @@ func TestOnlyFaultsMayEndANode(t *testing.T) {
 
 func TestAValueNamesItsWriteOnlyIfItIsWhole(t *testing.T) {
 	value := valueOf(1234)
-	for text, want := range map[string]history.WriteID{value: 1234, value[:len(value)-1]: 0, value + value: 0, "": 0, "-5 ": 0} {
+	for text, want := range map[string]history.WriteID{value: 1234, value[:len(value)-1]: 0, value + value: 0, "": 0, "-5": 0} {
 		if got := writeIn(text); got != want {
 			t.Errorf("%q: got %d, want %d", text, got, want)
 		}

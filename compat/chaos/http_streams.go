@@ -17,22 +17,26 @@ const (
 	maxAppendPause = 600 * time.Millisecond
 )
 
-// startHTTPProducer repeats each append until it is acknowledged, which must store it once.
-func (w *workload) startHTTPProducer() {
-	const name = "the HTTP producer"
-	beat, partitions := w.writes.add(name), partitionsOf(eventsTopic)
-	w.writers.Go(func() {
-		for n := 0; rest(w.writing, retryPause); n++ {
-			began, partition := time.Now(), partitions[n%len(partitions)]
-			id := w.rec.send(history.Write{Writer: name, Partition: partition})
-			headers := map[string]string{"Pico-Producer-Id": "p", "Pico-Producer-Epoch": "0", "Pico-Producer-Seq": fmt.Sprint(n / len(partitions))}
-			if err := persist(w.ctx, func(ctx context.Context) error { return w.appendOnce(ctx, id, partition, headers) }); err != nil {
-				w.rec.note("%s gives up: %v", name, err) // Its pulse stops.
-				return
-			}
-			beat(began)
+// startHTTPProducers starts one for each partition, so that one without an owner holds up no other.
+func (w *workload) startHTTPProducers() {
+	for _, partition := range partitionsOf(eventsTopic) {
+		name := fmt.Sprint("the HTTP producer to ", partition)
+		beat := w.writes.add(name)
+		w.writers.Go(func() { w.produceOverHTTP(name, partition, beat) })
+	}
+}
+
+// produceOverHTTP repeats each append until it is acknowledged, which must store it once.
+func (w *workload) produceOverHTTP(name string, p history.Partition, beat pulse) {
+	for seq := 0; rest(w.writing, rand.N(maxAppendPause)); seq++ {
+		began, id := time.Now(), w.rec.send(history.Write{Writer: name, Partition: p})
+		headers := map[string]string{"Pico-Producer-Id": "p", "Pico-Producer-Epoch": "0", "Pico-Producer-Seq": fmt.Sprint(seq)}
+		if err := persist(w.ctx, func(ctx context.Context) error { return w.appendOnce(ctx, id, p, headers) }); err != nil {
+			w.rec.note("%s gives up: %v", name, err) // Its pulse stops.
+			return
 		}
-	})
+		beat(began)
+	}
 }
 
 func (w *workload) appendOnce(ctx context.Context, id history.WriteID, p history.Partition, headers map[string]string) error {

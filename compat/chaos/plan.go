@@ -48,7 +48,7 @@ type faultKind struct {
 
 func (k faultKind) String() string {
 	if k.allNodes {
-		return fmt.Sprintf("%s: each %s", k.action, k.target)
+		return fmt.Sprintf("%s: %s (all nodes)", k.action, k.target)
 	}
 	return fmt.Sprintf("%s: %s", k.action, k.target)
 }
@@ -88,9 +88,16 @@ func newPlanner(seed, round uint64) *planner {
 }
 
 func (p *planner) episode() []fault {
-	faults := make([]fault, minEpisodeFaults+p.rng.IntN(maxEpisodeFaults-minEpisodeFaults+1))
-	for i := range faults {
-		faults[i] = fault{p.deal(), p.rng.IntN(nodeCount), p.between(0, episodeSpread), p.between(minFaultDuration, maxFaultDuration)}
+	var faults []fault
+	for range minEpisodeFaults + p.rng.IntN(maxEpisodeFaults-minEpisodeFaults+1) {
+		f := fault{p.deal(), p.rng.IntN(nodeCount), p.between(0, episodeSpread), p.between(minFaultDuration, maxFaultDuration)}
+		// A kill alone seldom meets a write that is not durable yet. One that follows a cut meets many.
+		if f.action == kill && f.target == nodeProcess && p.rng.IntN(2) == 0 {
+			lead := p.between(nodeTimeout/4, nodeTimeout)
+			faults = append(faults, fault{faultKind{cut, storageLinks, f.allNodes}, f.node, f.start, lead + minFaultDuration})
+			f.start += lead
+		}
+		faults = append(faults, f)
 	}
 	return faults
 }

@@ -23,7 +23,7 @@ const (
 
 var (
 	allTopics       = []string{eventsTopic, copiesTopic, slotsTopic}
-	partitionCounts = map[string]int32{eventsTopic: 6, copiesTopic: 6, slotsTopic: 2}
+	partitionCounts = map[string]int32{eventsTopic: 6, copiesTopic: 6, slotsTopic: 4}
 )
 
 func partitionsOf(topics ...string) (partitions []history.Partition) {
@@ -58,7 +58,7 @@ func startWorkload(ctx context.Context, s *site) (*workload, error) {
 	w.startTails()
 	w.startGroup()
 	w.startBookmarks()
-	w.startHTTPProducer()
+	w.startHTTPProducers()
 	w.startConditionalAppends()
 	w.startHTTPTail()
 	w.startTransfers()
