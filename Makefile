@@ -63,6 +63,19 @@ chaos:
 	CGO_ENABLED=0 go build -o bin/chaos ./compat/chaos
 	exec bin/chaos -duration $(DURATION) $(ARGS)
 
+# Each fuzz target in turn, or those whose package or name matches FUZZ: make fuzz FUZZ=storage FUZZTIME=30s ARGS=-test.parallel=1
+# Only our own packages are instrumented. With `go test -fuzz` the libraries are too, and their counters slow every run.
+FUZZTIME ?= 5m
+.PHONY: fuzz
+fuzz:
+	@grep -rE --include='*_test.go' '^func Fuzz' * | sed -E 's|/[^/]*:func ([[:alnum:]_]+).*| \1|' | sort | grep -e '$(FUZZ)' | { \
+	while read -r package target; do \
+		echo "$$package $$target"; found=1; binary="$(CURDIR)/bin/fuzz/$$package.test"; \
+		CGO_ENABLED=0 go test -c -gcflags='./...=-d=libfuzzer' -o "$$binary" "./$$package" && \
+		(cd "$$package" && "$$binary" -test.run='^$$' -test.fuzz="^$$target\$$" -test.fuzztime=$(FUZZTIME) -test.fuzzminimizetime=20x \
+			-test.fuzzcachedir="$$(go env GOCACHE)/fuzz/$$(go list)" $(ARGS) </dev/null) || exit 1; \
+	done; [ -n "$$found" ] || { echo 'no fuzz target matches $(FUZZ)' >&2; exit 1; }; }
+
 # make bench ARGS='-size 1GiB -targets picokafka'
 bench:
 	CGO_ENABLED=0 go run ./compat/bench $(ARGS)

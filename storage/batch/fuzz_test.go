@@ -28,10 +28,11 @@ func FuzzValidate(f *testing.F) {
 		raw.Place(0, 0)
 		raw.putInt32(lengthAt, int32(len(raw)-leaderEpochAt))
 		raw.seal()
-		ours, readErr := collect(raw)
+		_, _ = collect(raw) // Even of what is refused, it must not panic.
 		if _, err = Validate(raw, Rules{}); classOf(t, err) != nil {
 			return
 		}
+		ours, readErr := collect(raw)
 		theirs, err := consume(raw)
 		if err != nil || readErr != nil || len(ours) != int(raw.Count()) || len(theirs) != len(ours) {
 			t.Fatalf("of %d records, Each read %d (%v) and franz-go %d (%v)", raw.Count(), len(ours), readErr, len(theirs), err)
