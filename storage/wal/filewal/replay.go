@@ -133,6 +133,11 @@ func (c *claim) newestHeader(r vfs.Reader, pos int64) (int64, error) {
 
 // read returns up to size bytes, which are valid until the next call.
 func (c *claim) read(r vfs.Reader, pos int64, size int) ([]byte, error) {
+	fileBytes, err := r.Size()
+	if err != nil {
+		return nil, err
+	}
+	size = int(max(0, min(int64(size), fileBytes-pos))) // A header may claim 4 GiB.
 	c.buf = slices.Grow(c.buf[:0], size)
 	n, err := r.ReadAt(c.buf[:size], pos)
 	if errors.Is(err, io.EOF) {

@@ -117,6 +117,12 @@ func (c *claim) probe(ctx context.Context, first uint64, width int) (sizes []int
 // deliver hands fn the frames from first on, a window at a time.
 func (c *claim) deliver(ctx context.Context, first uint64, sizes []int, fn func(payload []byte) error) error {
 	for len(sizes) > 0 {
+		// A header may claim 4 GiB, so no room is made beyond the window for bytes that are not there.
+		if last := int64(sizes[0]) - 1; last >= c.windowBytes {
+			if err := c.readAt(ctx, first, last, make([]byte, 1)); err != nil {
+				return err
+			}
+		}
 		frames := c.layOut(sizes)
 		payloads := make([][]byte, len(frames))
 		reads, ctx := errgroup.WithContext(ctx)
@@ -156,17 +162,23 @@ func (c *claim) layOut(sizes []int) (frames [][]byte) {
 }
 
 func (c *claim) readFrame(ctx context.Context, serial uint64, frame []byte) (payload []byte, err error) {
-	key := c.key(serial)
-	switch err := c.bucket.ReadAt(ctx, key, 0, frame); {
-	case errors.Is(err, objstore.ErrNotFound):
-		return nil, fmt.Errorf("%s was removed during the replay: %w", c.bucket.Locate(key), wal.ErrMissing)
-	case errors.Is(err, io.ErrUnexpectedEOF):
-		return nil, c.corrupt(key, "it is cut short")
-	case err != nil:
+	if err := c.readAt(ctx, serial, 0, frame); err != nil {
 		return nil, err
 	}
 	if payload, err = c.framer.Payload(serial, frame); err != nil {
-		return nil, c.corrupt(key, "checksum mismatch")
+		return nil, c.corrupt(c.key(serial), "checksum mismatch")
 	}
 	return payload, nil
+}
+
+func (c *claim) readAt(ctx context.Context, serial uint64, pos int64, into []byte) error {
+	key := c.key(serial)
+	switch err := c.bucket.ReadAt(ctx, key, pos, into); {
+	case errors.Is(err, objstore.ErrNotFound):
+		return fmt.Errorf("%s was removed during the replay: %w", c.bucket.Locate(key), wal.ErrMissing)
+	case errors.Is(err, io.ErrUnexpectedEOF):
+		return c.corrupt(key, "it is cut short")
+	default:
+		return err
+	}
 }
