@@ -33,19 +33,21 @@ var errMalformed = errors.New("the URL is not of the form " + urlForm)
 // hasStrayPassword reports whether, for want of escaping, some of a password
 // would be read as a user, a host, a database or a setting. Errors show those.
 func hasStrayPassword(afterScheme string) bool {
-	user, rest := "", afterScheme
+	credentials, rest := "", afterScheme
 	if end := strings.IndexAny(rest, "@/"); end >= 0 && rest[end] == '@' {
-		user, _, _ = strings.Cut(rest[:end], ":")
-		rest = rest[end+1:]
+		credentials, rest = rest[:end], rest[end+1:]
 	}
+	user, _, _ := strings.Cut(credentials, ":")
 	location, query, _ := strings.Cut(rest, "?")
-	shown := []string{user, location}
+	// In db:5432?password=a@b, what passes for the credentials leaves b to be the host.
+	shown := []string{credentials, location}
 	for pair := range strings.SplitSeq(query, "&") {
-		if key, value, _ := strings.Cut(pair, "="); key != "password" && key != "sslpassword" {
-			shown = append(shown, value)
+		if key, _, _ := strings.Cut(pair, "="); key != "password" && key != "sslpassword" {
+			shown = append(shown, pair)
 		}
 	}
-	return strings.Contains(rest, "@") || strings.Contains(user, "?") ||
+	queryInBrackets := strings.LastIndex(location, "[") > strings.LastIndex(location, "]")
+	return strings.Contains(rest, "@") || strings.Contains(user, "?") || queryInBrackets ||
 		slices.ContainsFunc(shown, func(part string) bool { return strings.Contains(strings.ToLower(part), "password=") })
 }
 
