@@ -155,5 +155,8 @@ func nextEntry(payload []byte) (id catalog.StreamID, e entry, rest []byte, err e
 	if e.batch, rest, err = batch.Next(rest); err != nil {
 		return 0, e, nil, fmt.Errorf("%w: a WAL entry holds no batch: %w", codec.ErrCorrupt, err)
 	}
+	if count, offsets := int64(e.batch.Count()), e.batch.NextOffset()-e.batch.BaseOffset(); count != offsets || count < 0 || count == 0 && !e.closes {
+		return 0, e, nil, fmt.Errorf("%w: a WAL entry has %d records for %d offsets", codec.ErrCorrupt, count, offsets)
+	}
 	return id, e, rest, nil
 }

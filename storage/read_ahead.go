@@ -70,7 +70,9 @@ func (e *Engine) readAhead(view *catalog.Catalog, id catalog.StreamID, offset, w
 		if err != nil {
 			break // The read that gets there reports it.
 		}
-		eachListed(x, list, offset, want)
+		if checkList(view, x, list) == nil {
+			eachListed(x, list, offset, want)
+		}
 		buf.Release()
 	}
 	e.blocks.ReadAhead(id, append(lists, blocks...))

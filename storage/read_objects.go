@@ -98,7 +98,15 @@ func (e *Engine) eachBlockOf(ctx context.Context, view *catalog.Catalog, x catal
 		return false, err
 	}
 	defer list.buf.Release()
+	if err := checkList(view, x, list.data); err != nil {
+		return false, err
+	}
 	return eachListed(x, list.data, offset, fn), nil
+}
+
+func checkList(view *catalog.Catalog, x catalog.Extent, list dataobject.BlockList) error {
+	object, _ := view.Object(x.Object)
+	return list.Check(x, object)
 }
 
 func eachListed(x catalog.Extent, list dataobject.BlockList, offset int64, fn func(blockcache.Key, dataobject.Block) bool) (more bool) {

@@ -83,7 +83,16 @@ func (s *scanner) listBlocks(ctx context.Context, sources []source) ([]scanned, 
 		return blockcache.Key{Object: src.extent.Object, Span: src.extent.Span}
 	}
 	err := loadEach(ctx, s, slices.Values(indexed), listKey, func(src *source, data []byte) error {
+		id := src.extent.Object
+		object, exists := s.engine.meta.Catalog().Object(id)
+		if !exists {
+			return errMoved
+		}
 		lists[src] = slices.Clone(data)
+		if err := lists[src].Check(src.extent, object); err != nil {
+			s.damaged[id] = true
+			return &damageError{err, id}
+		}
 		return nil
 	})
 	if err != nil {

@@ -193,6 +193,19 @@ func (l BlockList) At(i int) Block {
 // ListOf returns the list that an extent with no stored one stands for.
 func ListOf(x catalog.Extent) BlockList { return Block{x.Span, x.End, x.MaxTime}.appendTo(nil) }
 
+// Check refuses a stored list unless its blocks lie in the object, and their offsets rise to the extent's end.
+func (l BlockList) Check(x catalog.Extent, object catalog.Object) error {
+	end, fits := int64(0), true
+	for i := 0; i < l.Len() && fits; i++ {
+		block := l.At(i)
+		end, fits = block.End, block.End > end && block.Span.Len > 0 && int64(block.Span.Pos)+int64(block.Span.Len) <= int64(object.Size)
+	}
+	if !fits || end != x.End {
+		return fmt.Errorf("%w: %s: the block list of stream %d does not fit its extent", codec.ErrCorrupt, Key(object.Name), x.Stream)
+	}
+	return nil
+}
+
 // Find returns the index of the first block that reaches past offset.
 func (l BlockList) Find(offset int64) int {
 	return sort.Search(l.Len(), func(i int) bool { return l.At(i).End > offset })
