@@ -16,7 +16,7 @@ import (
 
 const (
 	// MaxPartitions is the most partitions that a topic can have.
-	MaxPartitions = 100_000
+	MaxPartitions = state.MaxPartitions
 	// maxStreams is the most partitions that all topics together can have.
 	maxStreams = 10_000_000
 )

@@ -89,15 +89,15 @@ func (m *Machine) decodeCommand(d *codec.Decoder) Command {
 	case kindStorage:
 		return Storage{catalog.DecodeCommand(d)}
 	case kindAnnounce:
-		return Announce{Node: decodeNode(d), GroupPartitions: int32(d.Int())}
+		return Announce{Node: decodeNode(d), GroupPartitions: decodePartitions(d, 0)}
 	case kindCreateTopic:
 		return CreateTopic{
-			Topic: m.decodeSettings(d), Partitions: int32(d.Int()), NameIfFree: d.Bool(), Expiry: decodeExpiry(d), Seed: catalog.DecodeSeed(d),
+			Topic: m.decodeSettings(d), Partitions: decodePartitions(d, 1), NameIfFree: d.Bool(), Expiry: decodeExpiry(d), Seed: catalog.DecodeSeed(d),
 		}
 	case kindDeleteTopic:
 		return DeleteTopic{ID: decodeID(d)}
 	case kindGrowTopic:
-		return GrowTopic{ID: decodeID(d), Total: int32(d.Int())}
+		return GrowTopic{ID: decodeID(d), Total: decodePartitions(d, 0)}
 	case kindSetConfig:
 		return SetConfig{ID: decodeID(d), Old: m.decodeConfig(d), New: m.decodeConfig(d)}
 	case kindSetOpen:
@@ -128,6 +128,15 @@ func (m *Machine) decodeCommand(d *codec.Decoder) Command {
 		d.Fail(fmt.Errorf("metadata command %d: %w", kind, codec.ErrVersion))
 		return nil
 	}
+}
+
+// decodePartitions refuses a number that no node proposes, since applying it makes that many streams.
+func decodePartitions(d *codec.Decoder, least int64) int32 {
+	n := d.Int()
+	if n < least || n > MaxPartitions {
+		d.Fail(fmt.Errorf("%w: a command names %d partitions", codec.ErrCorrupt, n))
+	}
+	return int32(n)
 }
 
 func decodeID(d *codec.Decoder) (id [16]byte) {
@@ -174,6 +183,7 @@ func (m *Machine) decodeConfig(d *codec.Decoder) *topicconfig.Config {
 	}
 	if err := pairs.Finish(); err != nil {
 		d.Fail(err)
+		return nil
 	}
 	if len(m.configs) >= maxSharedConfigs {
 		clear(m.configs)

@@ -170,11 +170,16 @@ func (r *Registry) load(d *codec.Decoder) {
 	case registryCounters:
 		r.revision, r.lastID = d.Uint(), int32(d.Int())
 	case registrySchema:
-		r.add(new(decodeSchema(d)))
+		s := decodeSchema(d)
+		if r.Schema(s.ID) != nil {
+			d.Fail(fmt.Errorf("%w: two schemas have the id %d", codec.ErrCorrupt, s.ID))
+			return
+		}
+		r.add(&s)
 	case registrySubject:
 		s := decodeSubject(d)
 		for _, v := range s.Versions {
-			if slices.ContainsFunc(v.ids(), func(id int32) bool { return r.Schema(id) == nil }) {
+			if v.ID == 0 || slices.ContainsFunc(v.ids(), func(id int32) bool { return r.Schema(id) == nil }) {
 				d.Fail(fmt.Errorf("%w: version %d of %q has no schema", codec.ErrCorrupt, v.Number, s.Name))
 				return
 			}

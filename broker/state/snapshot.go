@@ -1,11 +1,11 @@
 package state
 
 import (
+	"bytes"
 	"encoding/binary"
 	"errors"
 	"fmt"
 	"io"
-	"slices"
 
 	"github.com/picokafka/picokafka/broker/access"
 	"github.com/picokafka/picokafka/storage/catalog"
@@ -93,19 +93,22 @@ func (v *View) save(w io.Writer) error {
 // Restore implements metalog.Machine.
 func (m *Machine) Restore(r io.Reader) error {
 	m.working = newView()
-	var page []byte
+	var page bytes.Buffer // It grows with what arrives, and not by the length that is claimed.
 	for {
 		var length uint32
-		if err := binary.Read(r, binary.BigEndian, &length); errors.Is(err, io.EOF) {
+		err := binary.Read(r, binary.BigEndian, &length)
+		if errors.Is(err, io.EOF) {
 			return nil
+		}
+		if page.Reset(); err == nil {
+			_, err = io.CopyN(&page, r, int64(length))
+		}
+		if errors.Is(err, io.EOF) || errors.Is(err, io.ErrUnexpectedEOF) {
+			return fmt.Errorf("%w: a page of the snapshot is cut short", codec.ErrCorrupt)
 		} else if err != nil {
 			return err
 		}
-		page = slices.Grow(page[:0], int(length))[:length]
-		if _, err := io.ReadFull(r, page); err != nil {
-			return err
-		}
-		d := codec.NewDecoder(page)
+		d := codec.NewDecoder(page.Bytes())
 		for d.More() {
 			m.loadItem(d)
 		}

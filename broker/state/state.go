@@ -36,6 +36,9 @@ var (
 	ErrNodeInUse         = errors.New("the node is still in use")
 )
 
+// MaxPartitions is the most partitions that a topic can have. Stored commands are held to it, so it may only rise.
+const MaxPartitions = 100_000
+
 // Topic is a named list of streams.
 type Topic struct {
 	ID          [16]byte
