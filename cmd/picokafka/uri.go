@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"maps"
+	"regexp"
 	"slices"
 	"strconv"
 	"strings"
@@ -25,11 +26,16 @@ type bucketURI struct {
 // params are those of a URI that nothing has taken yet.
 type params map[string]string
 
+var (
+	schemeForm  = regexp.MustCompile(`^[[:alnum:]+.-]+$`)
+	errNoScheme = errors.New("expected [ID@]SCHEME://PATH, such as file://./objects")
+)
+
 // parseBucketURI quotes none of text in its errors, since it may hold a password.
 func parseBucketURI(text string) (bucketURI, error) {
 	scheme, rest, ok := strings.Cut(text, "://")
 	if !ok {
-		return bucketURI{}, errors.New("expected [ID@]SCHEME://PATH, such as file://./objects")
+		return bucketURI{}, errNoScheme
 	}
 	if id, after, hasID := strings.Cut(scheme, "@"); hasID {
 		if _, err := strconv.ParseInt(id, 10, 16); err != nil {
@@ -37,7 +43,14 @@ func parseBucketURI(text string) (bucketURI, error) {
 		}
 		scheme = after
 	}
+	// Later errors quote the scheme and the names of parameters, so neither may be part of a password.
 	path, query, _ := strings.Cut(rest, "?")
+	switch {
+	case !schemeForm.MatchString(scheme):
+		return bucketURI{}, errNoScheme
+	case strings.Contains(query, "@"):
+		return bucketURI{}, errors.New("a parameter must not hold a user or password: set AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY")
+	}
 	return bucketURI{scheme: scheme, path: path, params: parseParams(query)}, nil
 }
 
