@@ -50,8 +50,10 @@ func (o *objectCheck) verify(ctx context.Context, view *catalog.Catalog) error {
 	for _, x := range o.extents {
 		whole := lossOf(view, x, x.Start, x.End)
 		addBlocks := func(list []byte) error {
-			listed, err := blocksOf(x, list, whole.Start)
-			blocks = append(blocks, listed...)
+			err := dataobject.BlockList(list).Check(x, o.Object)
+			if err == nil {
+				blocks = append(blocks, blocksOf(x, list, whole.Start)...)
+			}
 			return err
 		}
 		if x.Indexed {
@@ -79,7 +81,7 @@ func (o *objectCheck) verify(ctx context.Context, view *catalog.Catalog) error {
 }
 
 // blocksOf returns the blocks of an extent that hold offsets from start on.
-func blocksOf(x catalog.Extent, list dataobject.BlockList, start int64) (blocks []part, err error) {
+func blocksOf(x catalog.Extent, list dataobject.BlockList, start int64) (blocks []part) {
 	for i := list.Find(start); i < list.Len(); i++ {
 		block := list.At(i)
 		blocks = append(blocks, part{"block", block.Span, Loss{Stream: x.Stream, Start: start, End: block.End}, func(data []byte) error {
@@ -87,10 +89,7 @@ func blocksOf(x catalog.Extent, list dataobject.BlockList, start int64) (blocks 
 		}})
 		start = block.End
 	}
-	if start != x.End {
-		return nil, fmt.Errorf("its blocks end at offset %d, and the extent at %d", start, x.End)
-	}
-	return blocks, nil
+	return blocks
 }
 
 func verifyBatches(block []byte, end int64) error {

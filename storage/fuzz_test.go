@@ -70,8 +70,8 @@ func afterFirstSession(t *testing.T, objects map[string][]byte, payloads ...[]by
 	return m
 }
 
-// readEveryWay returns the batches of a stream up to the first error. Each error must blame the data.
-func (e engine) readEveryWay(id catalog.StreamID) (batches []batch.Batch, err error) {
+// readBothWays reads committed records and then all, and returns the batches of a stream up to the first error. Each error must blame the data.
+func (e engine) readBothWays(id catalog.StreamID) (batches []batch.Batch, err error) {
 	ctx := e.t.Context()
 	scan := func(committed bool) (read []batch.Batch, err error) {
 		for offset := int64(0); ; {
@@ -90,7 +90,6 @@ func (e engine) readEveryWay(id catalog.StreamID) (batches []batch.Batch, err er
 		}
 	}
 	_ = codectest.Read(e.t, 0, func() error { _, err := scan(true); return err })
-	_ = codectest.Read(e.t, 0, func() error { _, err := e.Producers(ctx, id); return err })
 	err = codectest.Read(e.t, 0, func() error { batches, err = scan(false); return err })
 	return batches, err
 }
@@ -148,9 +147,12 @@ func FuzzRecovery(f *testing.F) {
 			return
 		}
 		for id := catalog.StreamID(1); id <= 2; id++ {
-			got, err := e.readEveryWay(id)
+			got, err := e.readBothWays(id)
 			if err != nil || !slices.EqualFunc(got, want[id], slices.Equal) {
 				t.Fatalf("stream %d reads as %x, %v; its WAL held %x", id, got, err, want[id])
+			}
+			if _, err := e.Producers(t.Context(), id); err != nil {
+				t.Fatalf("the checkpoint that recovery wrote: %v", err)
 			}
 		}
 	})
@@ -175,8 +177,8 @@ func sampleIndex() (blockList, abortList, checkpoint []byte) {
 	return blockList, aborts, table.Checkpoint(0)
 }
 
-// openOnIndex stores sampleBatches as stream 1, under an index whose checksums it makes good.
-func openOnIndex(t *testing.T, blockList, abortList, checkpoint []byte) engine {
+// withObject stores sampleBatches as stream 1, under an index whose checksums it makes good.
+func withObject(t *testing.T, blockList, abortList, checkpoint, ending []byte) *machine {
 	object := []byte(slices.Concat(sampleBatches()...))
 	bodyBytes, list := len(object), dataobject.BlockList(bytes.Clone(blockList))
 	for i := range list.Len() {
@@ -191,23 +193,40 @@ func openOnIndex(t *testing.T, blockList, abortList, checkpoint []byte) engine {
 	section := catalog.Section{Checkpoint: add(checkpoint), Unstable: 6, LongestAbort: 1, Extent: catalog.Extent{
 		End: 6, MaxTime: 50, Bytes: uint32(bodyBytes), Indexed: true, Span: add(list), Aborts: catalog.Aborts{From: 3, Span: add(abortList)},
 	}}
+	add(ending)
 	m := afterFirstSession(t, map[string][]byte{dataobject.Key(catalog.ObjectName{Session: firstOrigin.Session, Serial: 1}): object})
 	m.change(func(c *catalog.Catalog) {
 		stored := catalog.NewObject{Serial: 1, Size: uint32(len(object)), Format: dataobject.Format, Sections: []catalog.Section{section}}
 		c.Sow(firstOrigin, 1, catalog.Seed{Object: stored})
 	})
-	return m.open()
+	return m
 }
 
-// FuzzDataObject reads good batches through a block list, an abort list and a checkpoint.
+// passesCheck reports whether Check gets to its end, and finds no damage.
+func (m *machine) passesCheck() bool {
+	bucket, err := objstore.OpenDir(m.disk, "objects")
+	m.must(err)
+	site, sound := storage.Site{Cluster: m.cluster, Metadata: session{m: m}, Bucket: bucket}, true
+	err = codectest.Read(m.t, 0, func() error {
+		return site.Check(m.t.Context(), func(f storage.Finding) { sound = sound && f.Kind == storage.Unchecked }, func(storage.CheckProgress) {})
+	})
+	return sound && err == nil
+}
+
+// FuzzDataObject checks and reads good batches through a block list, an abort list, a checkpoint, and a directory with its footer.
 func FuzzDataObject(f *testing.F) {
 	goodList, goodAborts, goodCheckpoint := sampleIndex()
-	f.Add(goodList, goodAborts, goodCheckpoint)
-	f.Fuzz(func(t *testing.T, blockList, abortList, checkpoint []byte) {
-		e, stored := openOnIndex(t, blockList, abortList, checkpoint), sampleBatches()
-		got, err := e.readEveryWay(1)
-		if bytes.Equal(blockList, goodList) && len(got) != len(stored) {
-			t.Fatalf("a good list gave %d batches, %v", len(got), err)
+	goodEnding := dataobject.Pack(nil).Trailer
+	f.Add(goodList, goodAborts, goodCheckpoint, goodEnding)
+	f.Fuzz(func(t *testing.T, blockList, abortList, checkpoint, ending []byte) {
+		m, stored := withObject(t, blockList, abortList, checkpoint, ending), sampleBatches()
+		passed, e, isGoodList := m.passesCheck(), m.open(), bytes.Equal(blockList, goodList)
+		if !passed && isGoodList && bytes.Equal(checkpoint, goodCheckpoint) && bytes.Equal(ending, goodEnding) {
+			t.Fatal("a good object failed its check")
+		}
+		got, err := e.readBothWays(1)
+		if passed && err != nil || isGoodList && len(got) != len(stored) {
+			t.Fatalf("read %d batches, %v; it passed its check: %t", len(got), err, passed)
 		}
 		for _, b := range got {
 			if !slices.ContainsFunc(stored, func(s batch.Batch) bool { return bytes.Equal(s, b) }) {
@@ -215,6 +234,8 @@ func FuzzDataObject(f *testing.F) {
 			}
 		}
 		_ = codectest.Read(t, 0, func() error { _, err := e.OffsetForTime(t.Context(), 1, 35); return err })
+		// This is last, since a checkpoint of an unknown version stops the engine.
+		_ = codectest.Read(t, len(checkpoint), func() error { _, err := e.Producers(t.Context(), 1); return err })
 
 		var table producers.Table
 		if codectest.Read(t, len(checkpoint), func() error { table, err = producers.Restore(checkpoint); return err }) != nil {
@@ -237,7 +258,11 @@ func TestBlockListThatDoesNotFitItsObjectIsDamage(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			blockList, abortList, checkpoint := sampleIndex()
 			edit(blockList)
-			_, err := openOnIndex(t, blockList, abortList, checkpoint).readEveryWay(1)
+			m := withObject(t, blockList, abortList, checkpoint, dataobject.Pack(nil).Trailer)
+			if m.passesCheck() {
+				t.Error("it passed its check")
+			}
+			_, err := m.open().readBothWays(1)
 			wantError(t, err, codec.ErrCorrupt, "block list")
 		})
 	}
