@@ -10,8 +10,11 @@ import (
 
 	"github.com/picokafka/picokafka/broker"
 	"github.com/picokafka/picokafka/broker/brokertest"
+	"github.com/picokafka/picokafka/broker/state"
 	"github.com/picokafka/picokafka/storage"
 	"github.com/picokafka/picokafka/storage/batch"
+	"github.com/picokafka/picokafka/storage/catalog"
+	"github.com/picokafka/picokafka/storage/metalog"
 	"github.com/picokafka/picokafka/storage/metalog/sqlite"
 )
 
@@ -48,6 +51,18 @@ func poll(t *testing.T, what string, done func() bool) {
 			t.Fatal("gave up waiting for " + what)
 		}
 	}
+}
+
+// forgetTxn does in b's name what it would do after a week.
+func forgetTxn(t *testing.T, b *broker.Broker, cfg broker.Config, id string) {
+	t.Helper()
+	txn, _, err := b.DescribeTxn(t.Context(), id)
+	must(t, err)
+	log, err := metalog.Open(t.Context(), metalog.Config{DB: cfg.DB, Machine: state.NewMachine()})
+	must(t, err)
+	defer log.Close()
+	from := catalog.Origin{Session: catalog.SessionID{Node: b.NodeID(), Epoch: cfg.Epoch}}
+	must(t, log.Propose(t.Context(), state.Encode(from, state.ForgetTxn{ID: id, Updated: txn.Updated})))
 }
 
 func openDatabase(t *testing.T, dir string) *sqlite.DB {
@@ -95,7 +110,7 @@ func TestRestoreGoesBackToWhatTheBackupShowsAsFlushed(t *testing.T) {
 	const flushBytes = 64 << 10
 	live, backup := t.TempDir(), t.TempDir()
 	cfg := brokertest.Config(t)
-	cfg.DB, cfg.Limits.FlushBytes = openDatabase(t, live), flushBytes
+	cfg.DB, cfg.Epoch, cfg.Limits.FlushBytes = openDatabase(t, live), 1, flushBytes
 	b, err := broker.Open(t.Context(), cfg)
 	must(t, err)
 	write := func(b *broker.Broker, name, value string) {
@@ -111,12 +126,15 @@ func TestRestoreGoesBackToWhatTheBackupShowsAsFlushed(t *testing.T) {
 	writeTxn(t, b, "whole", inTxns, "committed")(true)
 	writeTxn(t, b, "open", inTxns, "never ended")
 	end := writeTxn(t, b, "cut", inTxns, "its marker is in the WAL")
+	endForgotten := writeTxn(t, b, "forgotten", inTxns, "no transactional id has its producer")
 	write(b, "plain", "flushed"+padding)
 	poll(t, "the flush", func() bool {
 		summary, _ := broker.Check(t.Context(), storesOf(cfg))
 		return summary.Objects == 1
 	})
 	end(true)
+	endForgotten(true)
+	forgetTxn(t, b, cfg, "forgotten")
 	write(b, "plain", "in the WAL")
 	write(b, "trimmed", "in the WAL")
 	trimmed, err := b.Topic(t.Context(), "trimmed")
@@ -127,8 +145,9 @@ func TestRestoreGoesBackToWhatTheBackupShowsAsFlushed(t *testing.T) {
 
 	write(b, "plain", "after the backup")
 	must(t, b.Close(t.Context()))
+	cfg.Epoch = 0
 	newer := cfg
-	storeSession(t, cfg, time.Now().UnixMilli()+1000, map[string][]string{"later": {"a session later"}})
+	storeSession(t, cfg, 2, map[string][]string{"later": {"a session later"}})
 
 	cfg.DB = openDatabase(t, backup)
 	if _, err := broker.Open(t.Context(), cfg); err == nil || !strings.Contains(err.Error(), "older than the data") {
@@ -136,7 +155,7 @@ func TestRestoreGoesBackToWhatTheBackupShowsAsFlushed(t *testing.T) {
 	}
 	_, err = broker.Check(t.Context(), storesOf(cfg))
 	wantIs(t, "the check before", err, broker.ErrMismatched)
-	for _, want := range []int{2, 0} {
+	for _, want := range []int{3, 0} {
 		done, err := broker.Restore(t.Context(), storesOf(cfg), false)
 		if err != nil || done.AbortedTransactions != want || done.Changed != (want > 0) {
 			t.Fatalf("got %+v, %v", done, err)
@@ -147,8 +166,10 @@ func TestRestoreGoesBackToWhatTheBackupShowsAsFlushed(t *testing.T) {
 	}
 
 	b = brokertest.New(t, brokertest.WithConfig(func(c *broker.Config) { *c = cfg }))
-	awaitIdle(t, b, "open")
-	awaitIdle(t, b, "cut")
+	poll(t, "the markers", func() bool {
+		bounds, err := firstPartition(t, b, inTxns).Bounds()
+		return err == nil && bounds.Stable == bounds.End
+	})
 	for name, want := range map[string][]string{"txns": {"committed", "new"}, "plain": {"flushed", "new"}, "trimmed": {"new"}, "later": {"new"}} {
 		if write(b, name, "new"); !slices.Equal(committedIn(t, b, name), want) {
 			t.Errorf("%s holds %q, want %q", name, committedIn(t, b, name), want)
@@ -176,6 +197,29 @@ func TestRestoreDeletesNothingWhileAnObjectIsMissing(t *testing.T) {
 		}
 	}
 	expectFindings(t, cfg, broker.ErrDamaged, "missing objects/"+old, "a/0 0-1 false")
+}
+
+// One node is enough to go on with, and the commit that was waiting for the other's marker does not hang.
+func TestRestoreOfACluster(t *testing.T) {
+	flushAtOnce := brokertest.WithConfig(func(cfg *broker.Config) { cfg.Limits.FlushBytes = 1 })
+	inCluster(t, 2, func(s *site) {
+		index, p := s.ownedBy(2), s.producer(1, "t", true)
+		p.write(index, "decided")
+		time.Sleep(time.Second) // In the bubble, this waits for the flush.
+		s.Kill(2)
+		must(s.t, p.decide(true))
+		s.Kill(1)
+
+		done, err := broker.Restore(s.t.Context(), storesOf(s.Config(3)), false)
+		if err != nil || done.AbortedTransactions != 1 {
+			s.t.Fatalf("got %+v, %v", done, err)
+		}
+		b := s.Start(1)
+		p.awaitMarkers()
+		_, err = write(s.t.Context(), s.partition(b.NodeID(), index), "new")
+		must(s.t, err)
+		s.wantCommitted(1, index, 0, "new")
+	}, flushAtOnce)
 }
 
 func TestRestoreRefusesARunningCluster(t *testing.T) {
