@@ -5,6 +5,9 @@ import (
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"github.com/picokafka/picokafka/broker"
+	"github.com/picokafka/picokafka/storage/objstore"
 )
 
 // audit needs a calm cluster to take writes and end its transactions, and then reads all that it holds.
@@ -37,6 +40,21 @@ func (c *client) audit() {
 	}
 	for _, id := range []string{oldTxnID, newTxnID} {
 		c.persist("start "+id+" again", func() bool { return c.initProducer(&id) != nil })
+	}
+}
+
+// checkStores runs what `picokafka check` does, beside the nodes.
+func (w *world) checkStores() {
+	cfg := broker.CheckConfig{DB: w.database, Bucket: w.bucket}
+	var err error
+	if w.shape.DataOnDisk {
+		cfg.Bucket, err = objstore.OpenDir(w.disk, dataDir)
+	}
+	if err == nil {
+		_, err = broker.Check(w.life, cfg)
+	}
+	if err != nil {
+		w.history.violate("the stores are not sound: %v", err)
 	}
 }
 

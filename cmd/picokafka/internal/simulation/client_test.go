@@ -151,7 +151,13 @@ func (c *client) judge(node int32, what string, code int16, expected ...*kerr.Er
 // isInDoubt reports a code after which a write may have been stored.
 func isInDoubt(code int16) bool { return code == noAnswer || code == kerr.RequestTimedOut.Code }
 
+// strays reports that the client is to ask any node, as one with very old metadata might.
+func (c *client) strays() bool { return !c.world.calm.Load() && c.dice.percent(15) }
+
 func (c *client) ownerOf(p partition) int32 {
+	if c.strays() {
+		return c.anyNode()
+	}
 	if c.owners[p] > 0 {
 		return c.owners[p]
 	}

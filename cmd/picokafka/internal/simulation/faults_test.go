@@ -119,8 +119,7 @@ func (s *storm) fillDisk(*node) {
 	s.after(s.span(), func() { s.diskFull.Store(false) })
 }
 
-func (s *storm) spoil(how weather, links ...*link) {
-	span := s.span()
+func (s *storm) spoil(how weather, span time.Duration, links ...*link) {
 	for _, l := range links {
 		s.announce(how.String()+" link", l.name+" for "+span.String())
 		l.weather.Store(int32(how))
@@ -132,7 +131,7 @@ func (s *storm) anyWeather() weather { return pick(s.dice, flaky, flaky, slow, r
 
 func (n *node) links() []*link { return []*link{n.toDatabase, n.toBucket, n.toClients} }
 
-func (s *storm) spoilLink(n *node) { s.spoil(s.anyWeather(), pick(s.dice, n.links()...)) }
+func (s *storm) spoilLink(n *node) { s.spoil(s.anyWeather(), s.span(), pick(s.dice, n.links()...)) }
 
 // spoilLinks is trouble at the database or the bucket itself, or among the clients.
 func (s *storm) spoilLinks(*node) {
@@ -141,12 +140,12 @@ func (s *storm) spoilLinks(*node) {
 	for _, n := range s.nodes {
 		links = append(links, n.links()[which])
 	}
-	s.spoil(s.anyWeather(), links...)
+	s.spoil(s.anyWeather(), s.span(), links...)
 }
 
 // isolate leaves a node its clients, who then talk to one that the cluster has given up on.
 func (s *storm) isolate(n *node) {
-	s.spoil(pick(s.dice, refusing, silent), pick(s.dice, []*link{n.toDatabase}, []*link{n.toDatabase, n.toBucket})...)
+	s.spoil(pick(s.dice, refusing, silent), nodeTimeout+s.dice.upTo(5*nodeTimeout), pick(s.dice, []*link{n.toDatabase}, []*link{n.toDatabase, n.toBucket})...)
 }
 
 // transfer asks n to move some partitions, the groups' among them.

@@ -21,6 +21,9 @@ var (
 )
 
 func (c *client) coordinatorOf(group string) int32 {
+	if c.strays() {
+		return c.anyNode()
+	}
 	if c.coordinators[group] > 0 {
 		return c.coordinators[group]
 	}

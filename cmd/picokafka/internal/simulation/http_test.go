@@ -38,7 +38,7 @@ func (r webReply) number(header string) int64 {
 
 // request asks p's supposed owner once. A status that says neither "elsewhere" nor "later" must be expected.
 func (c *client) request(p partition, what, method, query string, header http.Header, body []byte, expected ...int) (reply webReply) {
-	if c.owners[p] == 0 {
+	if c.owners[p] == 0 || c.strays() {
 		c.owners[p] = c.anyNode()
 	}
 	to := port{node: c.owners[p], http: true}

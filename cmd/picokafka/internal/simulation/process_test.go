@@ -27,6 +27,7 @@ import (
 )
 
 const (
+	dataDir     = "objects"
 	stopTimeout = 3 * time.Second
 	// httpScheme is one that no transport knows, so a node can name a peer but never dials it.
 	httpScheme = "simulated://"
@@ -121,7 +122,7 @@ func (p *process) open(logger *slog.Logger) (*broker.Broker, error) {
 		cfg.WAL = slowWAL{filewal.New(p.disk, "wal", w.shape.Tuning, logger), p}
 	}
 	if w.shape.DataOnDisk {
-		dir, err := objstore.OpenDir(p.disk, "objects")
+		dir, err := objstore.OpenDir(p.disk, dataDir)
 		if err != nil {
 			return nil, err
 		}

@@ -113,6 +113,7 @@ func simulate(seed uint64) *world {
 	w.history.note(faultActor, "every node is lost")
 	w.losePower()
 	auditor.audit()
+	w.checkStores()
 	return w
 }
 
