@@ -61,6 +61,14 @@ func workInGroup(ctx context.Context, c *client, index int32) {
 	}
 }
 
+// watchOffsets asks any node, and so also one that no longer coordinates the group and does not know it.
+func watchOffsets(ctx context.Context, c *client) {
+	for sleep(ctx, c.dice.upTo(200*time.Millisecond)) {
+		c.coordinators[workersGroup] = c.anyNode()
+		c.fetchOffset(position{workersGroup, int32(c.dice.below(2))})
+	}
+}
+
 func (m *member) judge(node int32, what string, code int16) bool {
 	if code == kerr.UnknownMemberID.Code {
 		m.id = ""

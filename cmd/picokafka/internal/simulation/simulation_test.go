@@ -129,6 +129,7 @@ func (w *world) workload() map[string]func(context.Context, *client) {
 		"reader-2":     readOverKafka,
 		"member-0":     func(ctx context.Context, c *client) { workInGroup(ctx, c, 0) },
 		"member-1":     func(ctx context.Context, c *client) { workInGroup(ctx, c, 1) },
+		"monitor":      watchOffsets,
 		"web-producer": appendAsProducer,
 		"web-racer-1":  appendIfNext,
 		"web-racer-2":  appendIfNext,

@@ -59,7 +59,7 @@ func transact(ctx context.Context, c *client) {
 			sleep(ctx, c.dice.upTo(2*txnTimeout))
 		}
 		// In the old protocol a late request counts for the next transaction, unless the epoch has risen.
-		if abandon := c.dice.percent(5); abandon || !t.end(ok && c.dice.percent(75)) || t.troubled && !t.isKIP890() {
+		if !t.finish(ok) || t.troubled && !t.isKIP890() {
 			by = nil
 		}
 		if c.dice.percent(50) {
@@ -134,7 +134,25 @@ func (t *transaction) commitOffset(value int64) bool {
 	})
 }
 
-// end reports whether the producer may go on.
+// finish reports whether the producer may go on.
+func (t *transaction) finish(mayCommit bool) bool {
+	switch roll := t.dice.below(100); {
+	case roll < 5:
+		return false // Abandoned, to its timeout or to the next producer.
+	case roll < 15:
+		// A batch that its abort overtakes must neither be shown nor hold readers up.
+		late := []outgoing{t.newBatch(t.by, pick(t.dice, kept...), t.txn)}
+		if !t.end(false) {
+			return false
+		}
+		time.Sleep(t.dice.upTo(200 * time.Millisecond))
+		t.send(late, append(txnEnded, kerr.OutOfOrderSequenceNumber)...)
+		return t.isKIP890()
+	default:
+		return t.end(mayCommit && roll >= 30)
+	}
+}
+
 func (t *transaction) end(commit bool) bool {
 	if commit {
 		t.attempt = t.begin()
