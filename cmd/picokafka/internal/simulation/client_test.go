@@ -180,6 +180,9 @@ func doubt[K comparable](c *client, nodes map[K]int32, key K) {
 // persist repeats step until it succeeds, which it must within calmTime of the storm's end.
 func (c *client) persist(what string, step func() bool) bool {
 	for began := time.Now(); !step(); time.Sleep(c.dice.upTo(300 * time.Millisecond)) {
+		if c.isViolated() {
+			return false
+		}
 		if time.Since(began) > stormTime+calmTime {
 			c.violate("stuck: %s could not %s", c.name, what)
 			return false

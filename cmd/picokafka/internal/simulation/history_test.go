@@ -191,6 +191,12 @@ func (h *history) violate(format string, args ...any) {
 	keep(h, &h.violations, fmt.Sprintf(format, args...))
 }
 
+func (h *history) isViolated() bool {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	return len(h.violations) > 0
+}
+
 // keep adds an event to one of h's lists.
 func keep[T any](h *history, list *[]T, event T) {
 	h.mu.Lock()

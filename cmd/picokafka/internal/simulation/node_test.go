@@ -21,7 +21,6 @@ type node struct {
 	downtime atomic.Int64
 	// nextTripwire is for the next process, which it may catch in its recovery.
 	nextTripwire atomic.Pointer[tripwire]
-	lastRefusal  atomic.Pointer[string]
 }
 
 // supervise starts a process whenever there is none, as an init system would.

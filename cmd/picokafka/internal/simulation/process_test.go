@@ -89,11 +89,14 @@ func (p *process) run() {
 	}
 }
 
-// lostItsEpoch reports a start that another of the same node got ahead of. The next must choose a new epoch.
+// lostItsEpoch reports a start that another of the same node got ahead of. Several may at once,
+// but later ones must choose a new epoch.
 func (p *process) lostItsEpoch(err error) bool {
-	text := err.Error()
-	last := p.node.lastRefusal.Swap(&text)
-	return epochTaken.MatchString(text) && (last == nil || *last != text)
+	const mostRivals = 5
+	p.world.mu.Lock()
+	defer p.world.mu.Unlock()
+	p.world.refusals[err.Error()]++
+	return epochTaken.MatchString(err.Error()) && p.world.refusals[err.Error()] <= mostRivals
 }
 
 func isOurDoing(err error) bool {

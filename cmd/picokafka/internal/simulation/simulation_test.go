@@ -35,14 +35,14 @@ const (
 
 func TestSimulation(t *testing.T) {
 	defer debug.SetGCPercent(debug.SetGCPercent(800)) // The heap is small, and would be collected all the time.
-	total, began, ran, failures := map[string]int{}, time.Now(), uint64(0), 0
-	for ; failures < maxFailures && (*runFor == 0 && ran < *seeds || time.Since(began) < *runFor); ran++ {
-		seed := *firstSeed + ran
+	total, began, ran, failures := map[string]int{}, time.Now(), 0, 0
+	for seed := *firstSeed; failures < maxFailures && (*runFor == 0 && seed-*firstSeed < *seeds || time.Since(began) < *runFor); seed++ {
 		watchdog := time.AfterFunc(hangTime, func() {
 			debug.SetTraceback("all")
 			panic(fmt.Sprintf("seed %d hangs", seed))
 		})
 		t.Run(fmt.Sprint("seed", seed), func(t *testing.T) {
+			ran++
 			var w *world
 			synctest.Test(t, func(*testing.T) { w = simulate(seed) })
 			if violations := check(w.history); len(violations) > 0 {

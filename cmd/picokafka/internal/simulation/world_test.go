@@ -72,12 +72,13 @@ type world struct {
 	disk      *vfs.Mem
 	diskLuck  *rand.Rand
 	processes map[*process]bool
+	refusals  map[string]int // Of starts, by message.
 }
 
 func newWorld(seed uint64) *world {
 	w := &world{
 		seed: seed, shape: newShape(newDice(seed, "shape")), history: newHistory(), database: newDatabase(), bucket: newBucket(),
-		disk: vfs.NewMem(), diskLuck: newDice(seed, "disk").rng, processes: map[*process]bool{},
+		disk: vfs.NewMem(), diskLuck: newDice(seed, "disk").rng, processes: map[*process]bool{}, refusals: map[string]int{},
 	}
 	w.life, w.end = context.WithCancel(context.Background())
 	for i := range w.shape.Nodes {
