@@ -315,10 +315,12 @@ func TestLateMarkerCannotEndTheNextTransaction(t *testing.T) {
 	inCluster(t, 2, func(s *site) {
 		p, index := s.producer(1, "t", false), s.ownedBy(1)
 		p.write(index, "first")
-		s.Move(s.topic, index, 2)
 		checkpoints.shut(2)
+		s.Move(s.topic, index, 2)
 		must(s.t, p.decide(true))
-		synctest.Wait() // Node 2's marker waits for the stream's producers.
+		if synctest.Wait(); p.phase().Idle() {
+			s.t.Fatal("node 2's marker is not waiting for the stream's producers")
+		}
 		s.Move(s.topic, index, 1)
 		p.write(index, "second")
 		s.Move(s.topic, index, 2)
