@@ -33,7 +33,7 @@ func (e *Engine) recover(ctx context.Context, id catalog.SessionID, claim wal.Cl
 		if err == nil {
 			break
 		}
-		if session = e.latest(ctx, id); session.State != catalog.Retired && session.Position == from {
+		if session, err = e.latest(ctx, id, err); session.State != catalog.Retired && session.Position == from {
 			return err
 		}
 	}

@@ -118,7 +118,7 @@ func (e *Engine) claim(ctx context.Context, id catalog.SessionID) (wal.Claim, er
 		if err == nil {
 			return claim, nil
 		}
-		session := e.latest(ctx, id)
+		session, err := e.latest(ctx, id, err)
 		if session.State == catalog.Retired {
 			return nil, nil
 		}
@@ -130,11 +130,14 @@ func (e *Engine) claim(ctx context.Context, id catalog.SessionID) (wal.Claim, er
 	}
 }
 
-// latest returns a session as the head of the log has it, if that can be read.
-func (e *Engine) latest(ctx context.Context, id catalog.SessionID) catalog.Session {
-	_ = e.meta.CatchUp(ctx) // An older view only shows less progress.
+// latest returns a session as the head of the log has it, after a failure to recover it. If the
+// head cannot be read it adds that to the failure, which may then only be a peer's progress.
+func (e *Engine) latest(ctx context.Context, id catalog.SessionID, failure error) (catalog.Session, error) {
+	if err := e.meta.CatchUp(ctx); err != nil {
+		failure = fmt.Errorf("%w; another node may have recovered it, but %w", failure, err)
+	}
 	session, _ := e.meta.Catalog().Session(id)
-	return session
+	return session, failure
 }
 
 // removeSpentLogs deletes a node's WALs up to last. By now each is retired, or

@@ -16,6 +16,7 @@ import (
 	"github.com/picokafka/picokafka/groups"
 	"github.com/picokafka/picokafka/httpview"
 	"github.com/picokafka/picokafka/kprotocol"
+	"github.com/picokafka/picokafka/storage"
 	"github.com/picokafka/picokafka/storage/catalog"
 	"github.com/picokafka/picokafka/storage/metalog"
 	"github.com/picokafka/picokafka/storage/objstore"
@@ -100,7 +101,7 @@ func (p *process) lostItsEpoch(err error) bool {
 }
 
 func isOurDoing(err error) bool {
-	for _, cause := range []error{errInjected, syscall.ENOSPC, syscall.EIO, vfs.ErrLocked, context.DeadlineExceeded, catalog.ErrFenced, wal.ErrFenced, metalog.ErrUnknownOutcome} {
+	for _, cause := range []error{errInjected, syscall.ENOSPC, syscall.EIO, vfs.ErrLocked, context.DeadlineExceeded, catalog.ErrFenced, wal.ErrFenced, metalog.ErrUnknownOutcome, storage.ErrUnavailable} {
 		if errors.Is(err, cause) {
 			return true
 		}
