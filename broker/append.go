@@ -3,6 +3,7 @@ package broker
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"math"
 
@@ -54,7 +55,28 @@ func (p Partition) Append(ctx context.Context, c Checked) (storage.Ack, error) {
 	if c.batch.IsTransactional() {
 		return storage.Ack{}, ErrTransactional
 	}
-	return p.broker.engine.Append(ctx, p.stream, c.batch, storage.AppendOptions{Epoch: p.epoch, Stamp: c.stamp})
+	return p.enqueue(ctx, c.batch, storage.AppendOptions{Epoch: p.epoch, Stamp: c.stamp})
+}
+
+// enqueue is the engine's Append, but catches up before a refusal that rests on the stream's state. The node may
+// have been replaced by one that took the writes it misses, and a refusal writes nothing for the WAL's fence to stop.
+func (p Partition) enqueue(ctx context.Context, b batch.Batch, options storage.AppendOptions) (storage.Ack, error) {
+	ack, err := p.broker.engine.Append(ctx, p.stream, b, options)
+	if err == nil || !mayBeOutdated(err) {
+		return ack, err
+	}
+	if err := p.broker.catchUpForRequest(ctx); err != nil {
+		return ack, err
+	}
+	_, notOwner := p.Bounds()
+	return ack, cmp.Or(notOwner, err)
+}
+
+// mayBeOutdated reports a refusal that later writes could have lifted.
+func mayBeOutdated(err error) bool {
+	_, refused := errors.AsType[*storage.RefusalError](err)
+	final := errors.Is(err, storage.ErrClosed) || errors.Is(err, storage.ErrWriterFenced)
+	return refused && !final || errors.Is(err, storage.ErrOutOfOrder)
 }
 
 // AppendRecords enqueues records as one batch, under the same rules as Check.

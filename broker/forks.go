@@ -66,6 +66,10 @@ func (spec *ForkSpec) compare(has *state.Fork) error {
 
 // branch finds what a fork inherits: whole records, and then perhaps the prefix of one.
 func (b *Broker) branch(ctx context.Context, spec ForkSpec) (birth storage.Birth, prefix []batch.Record, fork *state.Fork, err error) {
+	// A node that has been replaced would judge the offset by an old end.
+	if err := b.catchUpForRequest(ctx); err != nil {
+		return birth, nil, nil, err
+	}
 	parent, err := b.Locate(ctx, spec.Parent, 0)
 	if err != nil {
 		return birth, nil, nil, err

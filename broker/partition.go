@@ -98,6 +98,10 @@ func (p Partition) Trim(ctx context.Context, offset int64) (storage.Bounds, erro
 	if err := Authorize(ctx, access.Trim, p.topic); err != nil {
 		return storage.Bounds{}, err
 	}
+	// A node that has been replaced would judge the offset by an old end.
+	if err := p.broker.catchUpForRequest(ctx); err != nil {
+		return storage.Bounds{}, err
+	}
 	bounds, err := p.Bounds()
 	if err != nil {
 		return bounds, err

@@ -46,7 +46,7 @@ func (p Partition) appendInTxn(ctx context.Context, from TxnProducer, b batch.Ba
 		refusal = txnrules.Admit(p.broker.meta.view().Txn(from.TransactionalID), from.producer(), p.stream)
 		return refusal
 	}
-	ack, err := p.broker.engine.Append(ctx, p.stream, b, options)
+	ack, err := p.enqueue(ctx, b, options)
 	if refusal == nil {
 		return ack, err
 	}
@@ -58,5 +58,5 @@ func (p Partition) appendInTxn(ctx context.Context, from TxnProducer, b batch.Ba
 	if err != nil {
 		return storage.Ack{}, err
 	}
-	return p.broker.engine.Append(ctx, p.stream, b, options)
+	return p.enqueue(ctx, b, options)
 }

@@ -1,7 +1,6 @@
 package broker
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -62,20 +61,5 @@ func (p Partition) Write(ctx context.Context, w Write) (storage.Ack, error) {
 	if b == nil {
 		b = batch.Build(nil, 0, nil)
 	}
-	ack, err := p.broker.engine.Append(ctx, p.stream, b, options)
-	return ack, p.confirmRefusal(ctx, err)
-}
-
-// confirmRefusal passes err on, unless it is a refusal by a node that may have been replaced, and whose successor
-// may have taken the writes that it misses. A refusal writes nothing, so the WAL's fence does not stop it.
-func (p Partition) confirmRefusal(ctx context.Context, err error) error {
-	_, refused := errors.AsType[*storage.RefusalError](err)
-	if final := errors.Is(err, storage.ErrClosed) || errors.Is(err, storage.ErrWriterFenced); !refused || final {
-		return err
-	}
-	if err := p.broker.CatchUp(ctx); err != nil {
-		return err
-	}
-	_, notOwner := p.Bounds()
-	return cmp.Or(notOwner, err)
+	return p.enqueue(ctx, b, options)
 }

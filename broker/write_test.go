@@ -264,3 +264,30 @@ func TestCloseWaitsForOpenTransactions(t *testing.T) {
 		s.wantCommitted(1, 0, 0, "a")
 	})
 }
+
+func TestAReplacedOwnerJudgesNoSequenceOrOffset(t *testing.T) {
+	inCluster(t, 2, func(s *site) {
+		ctx := s.t.Context()
+		produce := func(node, sequence int32) error {
+			ack, err := s.appendBatch(node, 0, sequenced(sequence))
+			if err != nil {
+				return err
+			}
+			return ack.Wait(ctx)
+		}
+		s.use(1, broker.StreamSpec{Path: "/a"})
+		s.Move(s.topic, 0, 2)
+		must(s.t, produce(2, 0))
+		zombie := s.partition(2, 0)
+		s.Link(2).SetPlan(loseAll)
+		s.awaitGone(1, 2)
+		must(s.t, produce(1, 1))
+
+		wantIs(s.t, "the producer's next batch", produce(2, 2), storage.ErrUnavailable)
+		_, err := zombie.Trim(ctx, 2)
+		wantIs(s.t, "a trim to the end", err, storage.ErrUnavailable)
+		_, _, err = s.Node(2).CreateStream(ctx, broker.StreamSpec{Path: "/b", Fork: at(s.topic, 2, 0)})
+		wantIs(s.t, "a fork at the end", err, storage.ErrUnavailable)
+		wantIs(s.t, "a true gap, at the new owner", produce(1, 3), storage.ErrOutOfOrder)
+	})
+}
