@@ -22,13 +22,14 @@ import (
 	"github.com/picokafka/picokafka/schemas/internal/jsonschema"
 	"github.com/picokafka/picokafka/schemas/internal/jsontree"
 	"github.com/picokafka/picokafka/schemas/internal/protobuf"
+	"github.com/picokafka/picokafka/schemas/internal/turns"
 )
 
 const (
 	// MaxSchemaBytes bounds a schema's text, as given and in canonical form.
 	MaxSchemaBytes = 1 << 20
 	// MaxReferences bounds the schemas that one refers to, directly or not.
-	MaxReferences = 100
+	MaxReferences = 500
 
 	// maxReferencedBytes bounds the text of those references, which is parsed again for each user.
 	maxReferencedBytes = 4 * MaxSchemaBytes
@@ -95,6 +96,8 @@ type Schema struct {
 // Compile parses a schema. For Protobuf, text is a .proto file or a
 // FileDescriptorProto in base64.
 func Compile(format Format, text string, refs []Reference) (*Schema, error) {
+	turns.Compiling.Take()
+	defer turns.Compiling.End()
 	s, err := compile(format, strings.TrimPrefix(text, jsontree.ByteOrderMark), refs)
 	if err != nil {
 		return nil, fmt.Errorf("%w: %w", ErrInvalidSchema, err)
@@ -132,13 +135,14 @@ func compile(format Format, text string, refs []Reference) (s *Schema, err error
 
 // flatten lists direct and indirect references. Where two share a name, the later is the nearer.
 func flatten(format Format, direct []Reference) (all []Reference, err error) {
-	bytes := 0
+	bytes, named := 0, map[string][]Reference{}
 	for _, ref := range direct {
 		if ref.Schema == nil || ref.Schema.format != format {
 			return nil, fmt.Errorf("the reference %s is not a schema of type %s", fault.Quote(ref.Name), format)
 		}
 		for _, next := range append(slices.Clip(ref.Schema.refs), ref) {
-			if !slices.ContainsFunc(all, next.same) {
+			if !slices.ContainsFunc(named[next.Name], next.same) {
+				named[next.Name] = append(named[next.Name], next)
 				all, bytes = append(all, next), bytes+next.Schema.bytes
 			}
 		}

@@ -158,7 +158,7 @@ func TestReferencesAreLimited(t *testing.T) {
 		last = compile(t, schemas.JSON, `{}`, schemas.Reference{Name: fmt.Sprint(i), Schema: last})
 	}
 	_, err := schemas.Compile(schemas.JSON, `{}`, []schemas.Reference{{Name: "more", Schema: last}})
-	expect(t, err, "more than 100 schemas")
+	expect(t, err, "more than 500 schemas")
 	_, err = schemas.Compile(schemas.Avro, `"int"`, []schemas.Reference{{Name: "other", Schema: last}})
 	expect(t, err, "is not a schema of type AVRO")
 }

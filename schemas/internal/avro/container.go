@@ -40,7 +40,7 @@ type containerSchema struct {
 // Check takes an object container or a bare datum.
 func (s *Schema) Check(data []byte) *fault.Violation {
 	bad := s.CheckDatum(data)
-	if bad != nil && bytes.HasPrefix(data, []byte(containerMagic)) {
+	if bad != nil && IsContainer(data) {
 		return s.checkContainer(data)
 	}
 	return bad
@@ -190,3 +190,6 @@ func inflateZstd(block []byte, limit int) (plain []byte, err error) {
 	plain, err = io.ReadAll(io.LimitReader(decoder, int64(limit)+1))
 	return plain, errors.Join(err, decoder.Reset(nil))
 }
+
+// IsContainer reports whether data begins as an object container does.
+func IsContainer(data []byte) bool { return bytes.HasPrefix(data, []byte(containerMagic)) }

@@ -16,6 +16,7 @@ import (
 
 	"github.com/picokafka/picokafka/schemas/internal/fault"
 	"github.com/picokafka/picokafka/schemas/internal/jsontree"
+	"github.com/picokafka/picokafka/schemas/internal/turns"
 )
 
 // A step is one subschema applied to one value. Without a bound, a recursive
@@ -118,6 +119,11 @@ func appendSubschemas(list []*library.Schema, s *library.Schema) []*library.Sche
 // take returns a checker that nobody else is using. The caller puts it back in s.checkers.
 func (s *Schema) take() (*checker, error) {
 	if c, ok := s.checkers.Get().(*checker); ok {
+		return c, nil
+	}
+	turns.Compiling.Take()
+	defer turns.Compiling.End()
+	if c, ok := s.checkers.Get().(*checker); ok { // One may have come back meanwhile.
 		return c, nil
 	}
 	return s.newChecker()
