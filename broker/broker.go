@@ -49,6 +49,10 @@ type Settings struct {
 	DefaultPartitions int32
 	// ListLimit caps the streams made over HTTP in a listing of all Kafka topics.
 	ListLimit int
+	// MaxTxnTimeout is the longest that a producer may ask its transactions to stay open. Zero takes the default.
+	MaxTxnTimeout time.Duration
+	// MaxStreams is the most partitions of all topics together. Zero takes the default.
+	MaxStreams int
 }
 
 // Config is what a Broker is made from.
@@ -94,6 +98,8 @@ type Broker struct {
 
 // Open starts a node, and returns once it has recovered and can serve.
 func Open(ctx context.Context, cfg Config) (*Broker, error) {
+	cfg.Settings.MaxTxnTimeout = cmp.Or(cfg.Settings.MaxTxnTimeout, DefaultMaxTxnTimeout)
+	cfg.Settings.MaxStreams = cmp.Or(cfg.Settings.MaxStreams, defaultMaxStreams)
 	machine := state.NewMachine()
 	log, err := metalog.Open(ctx, metalog.Config{DB: cfg.DB, Machine: machine, Logger: cfg.Logger, SnapshotFloorBytes: cfg.SnapshotFloorBytes})
 	if err != nil {

@@ -16,9 +16,8 @@ import (
 
 const (
 	// MaxPartitions is the most partitions that a topic can have.
-	MaxPartitions = state.MaxPartitions
-	// maxStreams is the most partitions that all topics together can have.
-	maxStreams = 10_000_000
+	MaxPartitions     = state.MaxPartitions
+	defaultMaxStreams = 10_000_000
 )
 
 // TopicSpec is a topic that a Kafka client asks for.
@@ -92,8 +91,8 @@ func (b *Broker) checkPartitions(present, total int32) error {
 	if total < 1 || total > MaxPartitions {
 		return fmt.Errorf("%w: a topic has 1 to %d, not %d", ErrInvalidPartitions, MaxPartitions, total)
 	}
-	if b.meta.Catalog().StreamCount()+int(total-present) > maxStreams {
-		return fmt.Errorf("%w: all topics together may have %d", ErrInvalidPartitions, maxStreams)
+	if b.meta.Catalog().StreamCount()-GroupPartitions+int(total-present) > b.settings.MaxStreams {
+		return fmt.Errorf("%w: all topics together may have %d (--max-partitions)", ErrInvalidPartitions, b.settings.MaxStreams)
 	}
 	return nil
 }

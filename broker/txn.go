@@ -15,10 +15,10 @@ import (
 	"github.com/picokafka/picokafka/storage/catalog"
 )
 
-// The limits that docs/transactions.md states.
+// The limits that docs/limits.md states.
 const (
-	// MaxTxnTimeout is the longest that a producer may ask its transactions to stay open.
-	MaxTxnTimeout = 15 * time.Minute
+	// DefaultMaxTxnTimeout is Kafka's.
+	DefaultMaxTxnTimeout = 15 * time.Minute
 	// TxnIDExpiry is how long an unused transactional id is remembered.
 	TxnIDExpiry = 7 * 24 * time.Hour
 
@@ -37,7 +37,7 @@ const (
 var (
 	// ErrInvalidTxnID refuses a transactional id that is empty or too long.
 	ErrInvalidTxnID = errors.New("invalid transactional id")
-	// ErrInvalidTxnTimeout refuses a timeout that is not positive, or is above MaxTxnTimeout.
+	// ErrInvalidTxnTimeout refuses a timeout that is not positive, or is above Settings.MaxTxnTimeout.
 	ErrInvalidTxnTimeout = errors.New("invalid transaction timeout")
 	// ErrNoTxnID means that a transactional id to be described is unknown.
 	ErrNoTxnID = errors.New("no such transactional id")
@@ -78,9 +78,9 @@ func checkTxnID(id string) error {
 	return nil
 }
 
-func checkTxnTimeout(timeout time.Duration) error {
-	if timeout < time.Millisecond || timeout > MaxTxnTimeout {
-		return fmt.Errorf("%w: %v is not between 1ms and %v", ErrInvalidTxnTimeout, timeout, MaxTxnTimeout)
+func (b *Broker) checkTxnTimeout(timeout time.Duration) error {
+	if most := b.settings.MaxTxnTimeout; timeout < time.Millisecond || timeout > most {
+		return fmt.Errorf("%w: %v is not between 1ms and %v", ErrInvalidTxnTimeout, timeout, most)
 	}
 	return nil
 }
@@ -115,7 +115,7 @@ func (b *Broker) InitIdempotent(ctx context.Context) (int64, error) {
 // that is open.
 func (b *Broker) InitTxn(ctx context.Context, from TxnProducer, timeout time.Duration) (state.Producer, error) {
 	id := from.TransactionalID
-	if err := cmp.Or(from.Authorize(ctx), checkTxnID(id), checkTxnTimeout(timeout)); err != nil {
+	if err := cmp.Or(from.Authorize(ctx), checkTxnID(id), b.checkTxnTimeout(timeout)); err != nil {
 		return state.NoProducer, err
 	}
 	return b.changeTxn(ctx, id, func(view *state.View, t *state.Txn) (txnrules.Step, error) {

@@ -535,9 +535,9 @@ func TestTransactionLimits(t *testing.T) {
 		{0, time.Second, broker.ErrInvalidTxnID},
 		{1025, time.Second, broker.ErrInvalidTxnID},
 		{1, 0, broker.ErrInvalidTxnTimeout},
-		{1, broker.MaxTxnTimeout + time.Millisecond, broker.ErrInvalidTxnTimeout},
+		{1, broker.DefaultMaxTxnTimeout + time.Millisecond, broker.ErrInvalidTxnTimeout},
 		{1, time.Millisecond, nil},
-		{1024, broker.MaxTxnTimeout, nil},
+		{1024, broker.DefaultMaxTxnTimeout, nil},
 	} {
 		_, err := b.InitTxn(t.Context(), broker.TxnProducer{TransactionalID: strings.Repeat("x", tc.idBytes), ID: -1, Epoch: -1}, tc.timeout)
 		wantIs(t, fmt.Sprint(tc.idBytes, " bytes and ", tc.timeout), err, tc.want)

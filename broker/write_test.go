@@ -236,7 +236,7 @@ func TestRequestsThatOvertakeEachOtherAreStoredInOrder(t *testing.T) {
 func TestWritersAreForgottenWhenIdleOrStalest(t *testing.T) {
 	afterEachUpheaval(t, func(s *site, via int32) {
 		p := s.atOwner(via, 0)
-		for i := range 1024 {
+		for i := range 10_000 {
 			_, err := p.Write(s.t.Context(), from(fmt.Sprint(i), 0, 0, "."))
 			must(s.t, err)
 		}

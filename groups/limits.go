@@ -9,7 +9,7 @@ import (
 
 // The defaults of Config. The times are Kafka's.
 const (
-	defaultMaxGroups                 = 10_000
+	defaultMaxGroups                 = 100_000
 	defaultConsumerSessionTimeout    = 45 * time.Second
 	defaultConsumerHeartbeatInterval = 5 * time.Second
 )

@@ -102,7 +102,7 @@ func (a *admin) listRecords(c call) error {
 	if !p.upToDate() {
 		next = fmt.Sprintf(`"%d"`, p.next)
 	}
-	return send(c, echo.MIMEApplicationJSON, func(w *bufio.Writer) {
+	return send(c, p.memory, echo.MIMEApplicationJSON, func(w *bufio.Writer) {
 		fmt.Fprint(w, `{"items":`)
 		p.WriteJSON(w)
 		fmt.Fprintf(w, `,"next":%s,"fromOffset":%d,"nextOffset":%d,"startOffset":%d,"stableOffset":%d}`, next, p.start, p.next, bounds.Start, p.end)
@@ -146,7 +146,7 @@ func (a *admin) record(c call) error {
 	if p.Count() == 0 || p.next != offset+1 {
 		return missing
 	}
-	return send(c, echo.MIMEApplicationJSON, p.WriteJSONElements)
+	return send(c, p.memory, echo.MIMEApplicationJSON, p.WriteJSONElements)
 }
 
 func (a *admin) produce(c call) error {

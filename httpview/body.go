@@ -73,7 +73,7 @@ func (b *requestBody) read() (data []byte, err error) {
 			return nil, err
 		}
 		defer peek.release()
-		if peeked, err = up.fill(peek.B); err != nil {
+		if peeked, err = up.fill(peek.B, peek); err != nil {
 			return nil, err
 		}
 		if size = int64(b.maxBytes); up.ended {
@@ -88,28 +88,31 @@ func (b *requestBody) read() (data []byte, err error) {
 	if b.reserved, err = memory.reserve(ctx, int(size), b.heapBytes(int(size))); err != nil {
 		return nil, err
 	}
-	rest, err := up.fill(b.reserved.B[copy(b.reserved.B, peeked):])
+	rest, err := up.fill(b.reserved.B[copy(b.reserved.B, peeked):], b.reserved)
 	if err == nil {
 		err = b.expectEnd(&up)
 	}
 	return b.reserved.B[:len(peeked)+len(rest)], err
 }
 
-func (in *intake) expectEnd(up *upload) error {
+func (b *requestBody) expectEnd(up *upload) error {
 	if up.ended {
 		return nil
 	}
-	more, err := up.fill(make([]byte, 1))
+	more, err := up.fill(make([]byte, 1), b.reserved)
 	if len(more) > 0 {
-		return in.tooLarge()
+		return b.tooLarge()
 	}
 	return err
 }
 
-func (in *intake) tooLarge() error {
-	p := refuse(http.StatusRequestEntityTooLarge, "too_large", "the body is over the limit of %d bytes", in.maxBytes)
-	if in.flag != "" {
-		p.Message += " (" + in.flag + ")"
+func (b *requestBody) tooLarge() error {
+	if b.c.Request().ProtoMajor == 1 {
+		b.c.setHeader("Connection", "close") // Or net/http would wait for more of the body before it answers.
+	}
+	p := refuse(http.StatusRequestEntityTooLarge, "too_large", "the body is over the limit of %d bytes", b.maxBytes)
+	if b.flag != "" {
+		p.Message += " (" + b.flag + ")"
 	}
 	return p
 }
@@ -149,12 +152,18 @@ type upload struct {
 }
 
 // fill reads until memory is full or the body ends, and returns what it read.
-func (u *upload) fill(memory []byte) ([]byte, error) {
+func (u *upload) fill(memory []byte, held reservation) ([]byte, error) {
+	if u.c.header("Expect") != "" {
+		held.queued = 0 // Its sender has waited too.
+	}
+	watch := held.watch(u.c, held.queued, setReadDeadline)
+	defer watch.Stop()
 	p := pace{start: time.Now()}
 	for !u.ended && p.movedBytes < len(memory) {
 		setReadDeadline(u.c, p.deadline())
 		n, err := u.c.Request().Body.Read(memory[p.movedBytes:])
 		p.movedBytes += n
+		watch.Moved(n)
 		switch {
 		case errors.Is(err, io.EOF):
 			u.ended = true

@@ -4,9 +4,8 @@ import (
 	"context"
 	"time"
 
-	"golang.org/x/sync/semaphore"
-
 	"github.com/picokafka/picokafka/storage/buffer"
+	"github.com/picokafka/picokafka/storage/stall"
 )
 
 const (
@@ -30,13 +29,13 @@ const (
 // once and never waits for a budget of which it holds part, so it cannot deadlock.
 type budget struct {
 	totalBytes int64
-	free       *semaphore.Weighted
+	free       *stall.Semaphore
 	buffers    *buffer.Pool
 	small      *budget // For small shares that find this one in use; may be nil.
 }
 
 func newBudget(totalBytes int64, buffers *buffer.Pool) *budget {
-	return &budget{totalBytes: totalBytes, free: semaphore.NewWeighted(totalBytes), buffers: buffers}
+	return &budget{totalBytes: totalBytes, free: stall.NewSemaphore(totalBytes), buffers: buffers}
 }
 
 func (b *budget) withSmallBudget() *budget {
@@ -49,23 +48,60 @@ type reservation struct {
 	*buffer.Buffer
 	budget *budget
 	bytes  int64
+	queued time.Duration // How long it was waited for.
 }
 
 // reserve takes a buffer of bufferBytes, and the right to allocate heapBytes.
 // A request larger than the whole budget waits to have it alone.
 func (b *budget) reserve(ctx context.Context, bufferBytes, heapBytes int) (reservation, error) {
 	bytes := min(int64(buffer.SizeFor(bufferBytes)+heapBytes), b.totalBytes)
-	if !b.free.TryAcquire(bytes) {
-		if b.small != nil && bytes <= smallShareBytes {
-			return b.small.reserve(ctx, bufferBytes, heapBytes)
-		}
-		ctx, cancel := context.WithTimeout(ctx, memoryTimeout)
-		defer cancel()
-		if b.free.Acquire(ctx, bytes) != nil {
+	r, sources := reservation{bytes: bytes}, []*budget{b, b.small}
+	if b.small == nil || bytes > smallShareBytes {
+		sources = sources[:1]
+	}
+	if r.budget = takeFromAny(sources, bytes); r.budget == nil {
+		began := time.Now()
+		if r.budget = awaitAny(ctx, sources, bytes); r.budget == nil {
 			return reservation{}, unavailable("the node's memory for requests is in use; try again")
 		}
+		r.queued = time.Since(began)
 	}
-	return reservation{Buffer: b.buffers.Get(bufferBytes), budget: b, bytes: bytes}, nil
+	r.Buffer = b.buffers.Get(bufferBytes)
+	return r, nil
+}
+
+func takeFromAny(sources []*budget, bytes int64) *budget {
+	for _, b := range sources {
+		if b.free.TryAcquire(bytes) {
+			return b
+		}
+	}
+	return nil
+}
+
+// awaitAny queues for all the sources, and returns the first to give the bytes, or nil.
+func awaitAny(ctx context.Context, sources []*budget, bytes int64) *budget {
+	ctx, cancel := context.WithTimeout(ctx, memoryTimeout)
+	defer cancel()
+	given := make(chan *budget)
+	for _, b := range sources {
+		go func() {
+			if b.free.Acquire(ctx, bytes) != nil {
+				return
+			}
+			select {
+			case given <- b:
+			case <-ctx.Done():
+				b.free.Release(bytes)
+			}
+		}()
+	}
+	select {
+	case b := <-given:
+		return b
+	case <-ctx.Done():
+		return nil
+	}
 }
 
 // tryReserve takes a buffer if there is room for it now.

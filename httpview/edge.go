@@ -1,7 +1,9 @@
 package httpview
 
 import (
+	"context"
 	"crypto/tls"
+	"net"
 	"net/http"
 	"net/netip"
 	"net/url"
@@ -25,6 +27,10 @@ type Edge struct {
 	TLS bool
 	// PeerTLS, if set, gives the settings for each new connection to an https peer.
 	PeerTLS func() *tls.Config
+	// DialPeer, if set, makes the TCP connections to peers.
+	DialPeer func(ctx context.Context, network, address string) (net.Conn, error)
+	// MaxHTTP2Requests may be in progress, on all connections together; 65,536 by default.
+	MaxHTTP2Requests int
 	// Observe, if set, is told of each request once it has been answered.
 	Observe func(Served)
 }

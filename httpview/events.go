@@ -125,7 +125,7 @@ func (e *eventStream) sendData(out *pacedWriter, next eventPage) (err error) {
 	case next.own != nil:
 		defer next.own.memory.release()
 		if next.own.Count() > 0 {
-			err = writeBody(e.c, func(w *bufio.Writer) { e.req.events.writeData(w, next.own) })
+			err = writeBody(e.c, next.own.memory, func(w *bufio.Writer) { e.req.events.writeData(w, next.own) })
 		}
 	}
 	return err

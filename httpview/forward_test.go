@@ -106,9 +106,11 @@ func TestASilentOwnerIsGivenUp(t *testing.T) {
 
 func TestForwardedAppendsDoNotWaitForTheOwnersOwnClients(t *testing.T) {
 	inFakeCluster(t, Config{MaxRequestBytes: appendBudgetBytes}, func(_ *testing.T, p pair) {
-		stalled := must(p.owner.dial())
-		defer stalled.Close()
-		fmt.Fprintf(stalled, "POST /a HTTP/1.1\r\nHost: localhost\r\nContent-Length: %d\r\n\r\n", appendBudgetBytes)
+		slow := must(p.owner.dial())
+		defer time.Sleep(time.Second)
+		defer slow.Close()
+		fmt.Fprintf(slow, "POST /a HTTP/1.1\r\nHost: localhost\r\nContent-Length: %d\r\n\r\n", appendBudgetBytes)
+		keepSending(slow)
 		synctest.Wait()
 		large := strings.Repeat("x", smallShareBytes)
 		p.front.do("POST /a", large).want(200)

@@ -15,6 +15,7 @@ import (
 	"github.com/picokafka/picokafka/broker/brokertest"
 	"github.com/picokafka/picokafka/storage"
 	"github.com/picokafka/picokafka/storage/codec"
+	"github.com/picokafka/picokafka/storage/stall"
 	"github.com/picokafka/picokafka/storage/vfs"
 	"github.com/picokafka/picokafka/storage/vfs/vfstest"
 )
@@ -31,6 +32,17 @@ func (n *node) upload(path string, length int64) (io.WriteCloser, <-chan reply) 
 	must(w.Write([]byte("x")))
 	synctest.Wait()
 	return w, done
+}
+
+// keepSending feeds an upload fast enough to keep its memory, until w is closed.
+func keepSending(w io.Writer) {
+	go func() {
+		for piece := make([]byte, minBytesPerSecond); ; time.Sleep(stall.Period / 4) {
+			if _, err := w.Write(piece); err != nil {
+				return
+			}
+		}
+	}()
 }
 
 func (n *node) holdsMemory() bool {
@@ -130,10 +142,11 @@ func TestStalledLargeReadsDoNotStopSmallOnes(t *testing.T) {
 func TestMemoryIsReservedBeforeABodyIsRead(t *testing.T) {
 	onBothInFakeTime(t, func(_ *testing.T, n *node) {
 		n.fill("/a")
-		var stalled []io.Closer
+		var slow []io.Closer
 		for range appendBudgetBytes / (2 * defaultMaxRequestBytes) {
 			w, _ := n.upload("/a", defaultMaxRequestBytes)
-			stalled = append(stalled, w)
+			keepSending(w)
+			slow = append(slow, w)
 		}
 		n.do("GET /a", "").want(200)
 		large := strings.Repeat("x", smallShareBytes)
@@ -142,7 +155,7 @@ func TestMemoryIsReservedBeforeABodyIsRead(t *testing.T) {
 
 		waiting := n.begin(request("POST /a", strings.NewReader(large)))
 		synctest.Wait()
-		_ = stalled[0].Close()
+		_ = slow[0].Close()
 		(<-waiting).want(200, "Pico-Start-Seq: 1")
 	})
 }

@@ -66,7 +66,7 @@ func (h *streams) list(c call) error {
 			})
 		}
 	}
-	return send(c, echo.MIMEApplicationJSON, func(w *bufio.Writer) { writeListing(w, entries, next) })
+	return send(c, memory, echo.MIMEApplicationJSON, func(w *bufio.Writer) { writeListing(w, entries, next) })
 }
 
 func (c call) listedPrefix() string { return c.principal().Resolve(cmp.Or(c.query.Get("prefix"), "/")) }

@@ -18,7 +18,6 @@ const (
 
 	defaultLongPollTimeout = 25 * time.Second
 	defaultSSEMaxDuration  = 55 * time.Second
-	maxLiveReads           = 65536
 
 	// renewalsPerTTL is how often a waiting reader says that its stream is in use.
 	renewalsPerTTL = 3
@@ -40,10 +39,6 @@ type tail struct {
 
 // readLive is GET with the live parameter.
 func (h *streams) readLive(c call, partition broker.Partition, req readRequest) error {
-	if !h.liveReads.TryAcquire(1) {
-		return unavailable("the node has its limit of %d live reads; try again", maxLiveReads)
-	}
-	defer h.liveReads.Release(1)
 	ctx, end := context.WithCancelCause(c.Request().Context())
 	defer end(nil)
 	defer h.broker.OnLapse(c.principal(), end)()

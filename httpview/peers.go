@@ -2,6 +2,7 @@ package httpview
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"crypto/tls"
 	"encoding/json"
@@ -50,12 +51,11 @@ type peerKey struct {
 	address string
 }
 
-func newPeers(ctx context.Context, b *broker.Broker, address func(state.Node) string, peerTLS func() *tls.Config) *peers {
-	dialer := &net.Dialer{Timeout: dialTimeout}
+func newPeers(ctx context.Context, b *broker.Broker, address func(state.Node) string, edge Edge) *peers {
 	p := &peers{
 		broker: b, address: address, ctx: ctx, lives: map[peerKey]context.Context{},
 		transport: &http.Transport{
-			DialContext:            dialer.DialContext,
+			DialContext:            edge.dial,
 			TLSHandshakeTimeout:    dialTimeout,
 			DisableCompression:     true,
 			IdleConnTimeout:        peerIdleTimeout,
@@ -63,12 +63,37 @@ func newPeers(ctx context.Context, b *broker.Broker, address func(state.Node) st
 			MaxResponseHeaderBytes: maxHeaderBytes,
 		},
 	}
-	if peerTLS != nil {
-		p.transport.DialTLSContext = func(ctx context.Context, network, address string) (net.Conn, error) {
-			return (&tls.Dialer{NetDialer: dialer, Config: peerTLS()}).DialContext(ctx, network, address)
-		}
+	if edge.PeerTLS != nil {
+		p.transport.DialTLSContext = edge.dialTLS
 	}
 	return p
+}
+
+func (e Edge) dial(ctx context.Context, network, address string) (net.Conn, error) {
+	ctx, cancel := context.WithTimeout(ctx, dialTimeout)
+	defer cancel()
+	if e.DialPeer != nil {
+		return e.DialPeer(ctx, network, address)
+	}
+	return new(net.Dialer).DialContext(ctx, network, address)
+}
+
+func (e Edge) dialTLS(ctx context.Context, network, address string) (net.Conn, error) {
+	ctx, cancel := context.WithTimeout(ctx, dialTimeout)
+	defer cancel()
+	raw, err := e.dial(ctx, network, address)
+	if err != nil {
+		return nil, err
+	}
+	config := e.PeerTLS().Clone()
+	host, _, _ := net.SplitHostPort(address) // It has just been dialled.
+	config.ServerName = cmp.Or(config.ServerName, host)
+	conn := tls.Client(raw, config)
+	if err := conn.HandshakeContext(ctx); err != nil {
+		_ = raw.Close()
+		return nil, err
+	}
+	return conn, nil
 }
 
 // close must follow the end of ctx and of all requests.

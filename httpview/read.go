@@ -97,7 +97,7 @@ func (c call) sendPage(p *page, cacheable bool) error {
 		return c.NoContent(http.StatusNotModified)
 	}
 	format := p.req.format
-	return send(c, cmp.Or(format.contentType, p.req.topic.ContentType), func(w *bufio.Writer) { format.write(p.Page, w) })
+	return send(c, p.memory, cmp.Or(format.contentType, p.req.topic.ContentType), func(w *bufio.Writer) { format.write(p.Page, w) })
 }
 
 func (c call) refuseSeq(seq int64, bounds storage.Bounds) error {

@@ -10,6 +10,7 @@ import (
 	"strings"
 
 	"github.com/labstack/echo/v4"
+	"golang.org/x/sync/semaphore"
 
 	"github.com/picokafka/picokafka/broker/registry"
 	"github.com/picokafka/picokafka/broker/state"
@@ -29,17 +30,19 @@ const (
 type registryCall struct {
 	call
 	*registry.Registry
-	body *requestBody
+	body   *requestBody
+	turn   *turn
+	memory *budget // For its answer.
 }
 
 // registryHandler returns the answer, to be sent as JSON.
 type registryHandler[T any] func(context.Context, registryCall) (T, error)
 
 func (h *streams) addRegistry(s *Server, log *slog.Logger) {
-	fail := errorHandler(log, writeRegistryProblem)
+	fail, builders := errorHandler(log, writeRegistryProblem), semaphore.NewWeighted(maxAnswerBuilders)
 	add := func(method, path string, handle func(context.Context, registryCall) error) {
 		s.routes.Add(method, registryPrefix+path, func(e echo.Context) error {
-			if err := s.door.admit(e, registryEntrance, func() error { return h.serveRegistry(e, handle) }); err != nil {
+			if err := s.door.admit(e, registryEntrance, func() error { return h.serveRegistry(e, builders, handle) }); err != nil {
 				fail(registryProblem(err), e)
 			}
 			return nil
@@ -51,12 +54,12 @@ func (h *streams) addRegistry(s *Server, log *slog.Logger) {
 	}
 	add(get, "/contexts", always([]string{"."}))
 	add(get, "/schemas/types", always([]string{"AVRO", "JSON", "PROTOBUF"}))
-	add(get, "/schemas", answer(looking(listSchemas)))
+	add(get, "/schemas", answer(scanning(listSchemas)))
 	add(get, "/schemas/ids/:id", answer(schemaByID))
 	add(get, "/schemas/ids/:id/schema", answerText(schemaByID))
-	add(get, "/schemas/ids/:id/versions", answer(looking(versionsOfID)))
-	add(get, "/schemas/ids/:id/subjects", answer(looking(subjectsOfID)))
-	add(get, "/subjects", answer(looking(listSubjects)))
+	add(get, "/schemas/ids/:id/versions", answer(scanning(versionsOfID)))
+	add(get, "/schemas/ids/:id/subjects", answer(scanning(subjectsOfID)))
+	add(get, "/subjects", answer(scanning(listSubjects)))
 	add(post, "/subjects/:subject", answer(lookupSchema))
 	add(del, "/subjects/:subject", answer(deleteSubject))
 	add(get, "/subjects/:subject/versions", answer(looking(listVersions)))
@@ -64,7 +67,7 @@ func (h *streams) addRegistry(s *Server, log *slog.Logger) {
 	add(get, "/subjects/:subject/versions/:version", answer(looking(schemaByVersion)))
 	add(del, "/subjects/:subject/versions/:version", answer(deleteVersion))
 	add(get, "/subjects/:subject/versions/:version/schema", answerText(looking(schemaByVersion)))
-	add(get, "/subjects/:subject/versions/:version/referencedby", answer(looking(listReferrers)))
+	add(get, "/subjects/:subject/versions/:version/referencedby", answer(scanning(listReferrers)))
 	for _, version := range []string{"", "/:version"} {
 		add(post, "/compatibility/subjects/:subject/versions"+version, answer(testCompatibility))
 	}
@@ -82,8 +85,9 @@ func (h *streams) addRegistry(s *Server, log *slog.Logger) {
 }
 
 // serveRegistry keeps a hidden subject from any handler. The registry judges changes itself.
-func (h *streams) serveRegistry(e echo.Context, handle func(context.Context, registryCall) error) error {
-	c := registryCall{call: call{Context: e, query: e.QueryParams()}, Registry: h.broker.Registry()}
+func (h *streams) serveRegistry(e echo.Context, builders *semaphore.Weighted, handle func(context.Context, registryCall) error) error {
+	c := registryCall{call: call{Context: e, query: e.QueryParams()}, Registry: h.broker.Registry(), turn: &turn{builders: builders}, memory: h.readMemory}
+	defer c.turn.end()
 	if subject := c.subject(); subject != "" {
 		if err := c.principal().CheckSeesSubject(subject); err != nil {
 			return err
@@ -94,27 +98,6 @@ func (h *streams) serveRegistry(e echo.Context, handle func(context.Context, reg
 	ctx, cancel := c.withTimeout()
 	defer cancel()
 	return handle(ctx, c)
-}
-
-func answer[T any](handle registryHandler[T]) func(context.Context, registryCall) error {
-	return func(ctx context.Context, c registryCall) error {
-		value, err := handle(ctx, c)
-		if err != nil {
-			return err
-		}
-		c.setHeader(echo.HeaderContentType, registryType)
-		return c.JSON(http.StatusOK, value)
-	}
-}
-
-func answerText(handle registryHandler[registered]) func(context.Context, registryCall) error {
-	return func(ctx context.Context, c registryCall) error {
-		found, err := handle(ctx, c)
-		if err != nil {
-			return err
-		}
-		return c.Blob(http.StatusOK, registryType, []byte(found.Schema))
-	}
 }
 
 func always[T any](value T) func(context.Context, registryCall) error {

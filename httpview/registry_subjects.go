@@ -33,23 +33,30 @@ type schemaReference struct {
 	Version int32  `json:"version"`
 }
 
+// sentDraft decodes to little more than its own size, whatever it holds.
+type sentDraft struct {
+	registered
+	// References has room for one too many, which the registry refuses. Any further ones are dropped.
+	References [schemas.MaxReferences + 1]*schemaReference                          `json:"references"`
+	RuleSet    struct{ DomainRules, MigrationRules, EncodingRules json.RawMessage } `json:"ruleSet"`
+}
+
 func (c registryCall) draft() (d registry.Draft, err error) {
-	sent, err := readRegistryBody[struct {
-		registered
-		RuleSet map[string]json.RawMessage `json:"ruleSet"`
-	}](c)
+	sent, err := readRegistryBody[sentDraft](c)
 	if err != nil {
 		return d, err
 	}
 	// Clients run the rules that they read back, so dropping one could leave a field unencrypted.
-	for _, kind := range []string{"domainRules", "migrationRules", "encodingRules"} {
-		if strings.Contains(string(sent.RuleSet[kind]), "{") {
+	for _, rules := range []json.RawMessage{sent.RuleSet.DomainRules, sent.RuleSet.MigrationRules, sent.RuleSet.EncodingRules} {
+		if slices.Contains(rules, '{') {
 			return d, refuseInRegistry(42210, "rule sets are not supported")
 		}
 	}
 	d = registry.Draft{Text: sent.Schema, Normalize: c.asks("normalize"), ID: max(sent.ID, 0), Version: max(sent.Version, 0)}
-	for _, ref := range sent.References {
-		d.Refs = append(d.Refs, state.SchemaRef{Name: ref.Name, Subject: ref.Subject, Version: ref.Version})
+	for _, ref := range &sent.References {
+		if ref != nil {
+			d.Refs = append(d.Refs, state.SchemaRef{Name: ref.Name, Subject: ref.Subject, Version: ref.Version})
+		}
 	}
 	if d.Format, err = schemas.ParseFormat(sent.SchemaType); err != nil {
 		return d, refuseInRegistry(42201, err.Error())

@@ -86,7 +86,7 @@ func (h *streams) getSchema(c call) error {
 	if err != nil {
 		return err
 	}
-	return c.Blob(http.StatusOK, schemaTypes[file.Format][0], []byte(file.Text))
+	return sendText(c, h.readMemory, schemaTypes[file.Format][0], file.Text, func() {})
 }
 
 func (h *streams) deleteSchema(c call) error {

@@ -15,10 +15,12 @@
 //   - Readers see committed records only, and never a marker.
 //   - An option that the broker cannot honour is refused, never ignored.
 //   - A request's memory is reserved whole, from a fixed budget, before its body
-//     is read or its page is filled. No client can hold it without making progress.
+//     is read or its page is filled. No client can hold it without making progress,
+//     and one that stalls loses it within about a second once others wait for it.
 package httpview
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"log/slog"
@@ -29,7 +31,6 @@ import (
 	"time"
 
 	"github.com/labstack/echo/v4"
-	"golang.org/x/net/netutil"
 	"golang.org/x/sync/semaphore"
 
 	"github.com/picokafka/picokafka/broker"
@@ -38,7 +39,6 @@ import (
 )
 
 const (
-	maxConnections = 16384
 	maxHeaderBytes = 64 << 10
 	headerTimeout  = 10 * time.Second
 	idleTimeout    = 2 * time.Minute
@@ -57,6 +57,7 @@ type Server struct {
 	http    *http.Server
 	routes  *echo.Echo
 	buffers *buffer.Pool
+	heads   *heads
 	peers   *peers
 	origins Origins
 	door    doorkeeper
@@ -75,8 +76,9 @@ func newServer(b *broker.Broker, address func(state.Node) string, origins Origin
 	ctx, cancel := context.WithCancel(context.Background())
 	s := &Server{running: semaphore.NewWeighted(math.MaxInt64), routes: echo.New(), buffers: buffer.NewPool(idleBufferBytes), origins: origins, door: doorkeeper{b, edge.RequireToken}, cancel: cancel}
 	s.stopping, s.beginStop = context.WithCancel(ctx)
-	s.peers = newPeers(ctx, b, address, edge.PeerTLS)
-	s.routes.Use(edge.observe, limitWriteTime, origins.guard(edge), edge.checkHost)
+	s.peers = newPeers(ctx, b, address, edge)
+	s.heads = newHeads(cmp.Or(edge.MaxHTTP2Requests, defaultMaxHTTP2Requests))
+	s.routes.Use(edge.observe, limitWriteTime, origins.guard(edge), edge.checkHost, s.heads.limitHTTP2)
 
 	var protocols http.Protocols
 	protocols.SetHTTP1(true)
@@ -84,6 +86,8 @@ func newServer(b *broker.Broker, address func(state.Node) string, origins Origin
 	s.http = &http.Server{
 		Handler:           http.HandlerFunc(s.handle),
 		BaseContext:       func(net.Listener) context.Context { return ctx },
+		ConnContext:       withConn,
+		ConnState:         meterNextHead,
 		ErrorLog:          slog.NewLogLogger(log.Handler(), slog.LevelWarn),
 		Protocols:         &protocols,
 		MaxHeaderBytes:    maxHeaderBytes,
@@ -106,12 +110,16 @@ func (s *Server) handle(w http.ResponseWriter, r *http.Request) {
 		panic(http.ErrAbortHandler) // Its connection is closed already.
 	}
 	defer s.running.Release(1)
+	if conn := connOf(r); conn != nil {
+		conn.headIsRead(r)
+	}
 	s.routes.ServeHTTP(w, r)
 }
 
 // Serve answers requests on listener, which it closes. It returns nil after Shutdown.
+// Bounding the number of connections is the listener's job.
 func (s *Server) Serve(listener net.Listener) error {
-	if err := s.http.Serve(netutil.LimitListener(listener, maxConnections)); !errors.Is(err, http.ErrServerClosed) {
+	if err := s.http.Serve(meteredListener{listener, s.heads.memory}); !errors.Is(err, http.ErrServerClosed) {
 		return err
 	}
 	return nil

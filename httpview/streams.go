@@ -6,8 +6,6 @@ import (
 	"net/http"
 	"time"
 
-	"golang.org/x/sync/semaphore"
-
 	"github.com/picokafka/picokafka/broker"
 	"github.com/picokafka/picokafka/broker/access"
 )
@@ -48,7 +46,6 @@ type streams struct {
 	readMemory    *budget
 
 	longPollTimeout, sseMaxDuration time.Duration
-	liveReads                       *semaphore.Weighted
 	feeds                           *feeds
 }
 
@@ -72,7 +69,6 @@ func NewStreamServer(b *broker.Broker, config Config) *Server {
 		readMemory:      newBudget(readBudgetBytes, s.buffers).withSmallBudget(),
 		longPollTimeout: cmp.Or(config.LongPollTimeout, defaultLongPollTimeout),
 		sseMaxDuration:  cmp.Or(config.SSEMaxDuration, defaultSSEMaxDuration),
-		liveReads:       semaphore.NewWeighted(maxLiveReads),
 		feeds:           newFeeds(newBudget(feedBudgetBytes, s.buffers)),
 	}
 	s.routes.HTTPErrorHandler = errorHandler(log, writeStreamProblem)

@@ -8,6 +8,8 @@ import (
 	"time"
 
 	"github.com/labstack/echo/v4"
+
+	"github.com/picokafka/picokafka/storage/stall"
 )
 
 const (
@@ -42,6 +44,22 @@ func setWriteDeadline(c echo.Context, at time.Time) {
 	_ = http.NewResponseController(c.Response()).SetWriteDeadline(at)
 }
 
+// watch ends a transfer that stalls with this memory while others wait for it, by a deadline
+// in the past. An HTTP/2 connection that takes no bytes at all does not heed that, and is closed.
+func (r reservation) watch(c echo.Context, queued time.Duration, setDeadline func(echo.Context, time.Time)) *stall.Watch {
+	if r.budget == nil {
+		return nil
+	}
+	request := c.Request()
+	return r.budget.free.Watch(queued, func(again bool) {
+		if !again {
+			setDeadline(c, time.Unix(1, 0))
+		} else if conn := connOf(request); conn != nil {
+			go conn.Close() // Over TLS it may block.
+		}
+	})
+}
+
 // limitWriteTime starts the clock when a response begins, not with its request,
 // which may have waited long for the broker.
 func limitWriteTime(next echo.HandlerFunc) echo.HandlerFunc {
@@ -63,7 +81,8 @@ func drainHTTP2(c echo.Context) {
 // pacedWriter writes a response in pieces, each with a deadline.
 type pacedWriter struct {
 	pace
-	c echo.Context
+	c     echo.Context
+	watch *stall.Watch // May be nil.
 }
 
 func (w *pacedWriter) Write(data []byte) (written int, err error) {
@@ -73,22 +92,25 @@ func (w *pacedWriter) Write(data []byte) (written int, err error) {
 		n, err = w.c.Response().Write(data[written:min(written+writeBufferBytes, len(data))])
 		written += n
 		w.movedBytes += n
+		w.watch.Moved(n)
 	}
 	return written, err
 }
 
 var writeBuffers = sync.Pool{New: func() any { return bufio.NewWriterSize(nil, writeBufferBytes) }}
 
-// send answers 200 with the body that write produces.
-func send(c echo.Context, contentType string, write func(*bufio.Writer)) error {
+// send answers 200 with the body that write produces. held is the memory behind it, if any.
+func send(c echo.Context, held reservation, contentType string, write func(*bufio.Writer)) error {
 	c.Response().Header().Set(echo.HeaderContentType, contentType)
 	c.Response().WriteHeader(http.StatusOK)
-	return writeBody(c, write)
+	return writeBody(c, held, write)
 }
 
 // writeBody adds what write produces to the response.
-func writeBody(c echo.Context, write func(*bufio.Writer)) error {
-	return writeBuffered(&pacedWriter{pace: pace{start: time.Now()}, c: c}, write)
+func writeBody(c echo.Context, held reservation, write func(*bufio.Writer)) error {
+	watch := held.watch(c, 0, setWriteDeadline)
+	defer watch.Stop()
+	return writeBuffered(&pacedWriter{pace: pace{start: time.Now()}, c: c, watch: watch}, write)
 }
 
 func writeBuffered(to io.Writer, write func(*bufio.Writer)) error {

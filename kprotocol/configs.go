@@ -169,7 +169,8 @@ func (h *handler) brokerConfigs() []configEntry {
 		brokerConfig("delete.topic.enable", true, true, "Topics can always be deleted."),
 		brokerConfig("socket.request.max.bytes", h.maxRequestBytes, defaultMaxRequestBytes, "The largest request."),
 		brokerConfig("fetch.max.bytes", maxFetchBytes, 55<<20, "The most record bytes in a Fetch response, but for one larger batch."),
-		brokerConfig("max.connections", maxConnections, 1<<31-1, "The most Kafka connections to this node."),
+		brokerConfig("max.connections", h.maxConnections, 1<<31-1, "The most connections to this node, over Kafka and HTTP together."),
+		brokerConfig("transaction.max.timeout.ms", settings.MaxTxnTimeout.Milliseconds(), 900_000, "The longest timeout that a transactional producer may ask for."),
 		brokerConfig("connections.max.idle.ms", idleTimeout.Milliseconds(), 600_000, "How long a connection may send nothing."),
 	}
 	for _, from := range (*topicconfig.Config)(nil).Describe() {

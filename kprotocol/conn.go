@@ -51,6 +51,7 @@ func newConn(s *Server, raw net.Conn) *conn {
 		apis:             s.apis,
 		maxRequestBytes:  s.maxRequestBytes,
 		maxMetadataBytes: s.maxMetadataBytes,
+		maxConnections:   s.maxConnections,
 		refusedStarts:    refusedStarts{},
 		clientHost:       "/" + host,
 	}

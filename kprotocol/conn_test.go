@@ -16,7 +16,6 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
-	"golang.org/x/sync/semaphore"
 
 	"github.com/picokafka/picokafka/kprotocol/internal/shape"
 )
@@ -351,18 +350,6 @@ func TestIdleConnectionIsClosed(t *testing.T) {
 		time.Sleep(idleTimeout - time.Second)
 		c.wantSilence()
 		c.wantClosed()
-	})
-}
-
-func TestConnectionLimit(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
-		s := startServer(t, overPipes, withServer(func(s *Server) { s.connectionSlots = semaphore.NewWeighted(1) }))
-		first := s.dial(t)
-		s.dial(t).wantClosed()
-		first.wantAlive()
-		first.close()
-		synctest.Wait()
-		s.dial(t).wantAlive()
 	})
 }
 

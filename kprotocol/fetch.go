@@ -86,7 +86,7 @@ func serveFetch(ctx context.Context, c *conn, req *request) error {
 			p.hint = f.hints.add(c.handler.broker, p.Partition, p.errorCode)
 		}
 	}
-	return c.socket.write(f.encoder.encode(req.correlationID, f))
+	return c.socket.writeHolding(f.encoder.encode(req.correlationID, f), f.reserved)
 }
 
 // fetchRef names a topic in the way of the request's version.

@@ -181,24 +181,20 @@ func TestStalledReadersShrinkResponsesAndTimeOut(t *testing.T) {
 			c.produce("t", batchOfSize(100_000))
 		}
 		stalled := s.dial(t)
-		stall := func(c *client) {
-			c.send(fetchRequest(topic, 0))
-			synctest.Wait()
-		}
-		stall(stalled)
+		stalled.send(fetchRequest(topic, 0))
+		synctest.Wait()
 		wantSame(t, "batches beside one stalled reader", countBatches(t, c.fetch(fetchRequest(topic, 0))[0].RecordBatches), 5)
-
-		for range 5 {
-			stall(s.dial(t))
-		}
-		starved := c.fetch(fetchRequest(topic, 0))[0]
-		wantCode(t, starved.ErrorCode, nil)
-		wantSame(t, "bytes with the budget spent", len(starved.RecordBatches), 0)
-		wantSame(t, "high watermark", starved.HighWatermark, 20)
 
 		time.Sleep(3 * stallTimeout)
 		stalled.wantClosed()
 		s.wantMemoryFree(t)
+
+		all, _ := s.memory.records.tryReserve(s.memory.records.size)
+		defer all.release()
+		starved := c.fetch(fetchRequest(topic, 0))[0]
+		wantCode(t, starved.ErrorCode, nil)
+		wantSame(t, "bytes with the budget spent", len(starved.RecordBatches), 0)
+		wantSame(t, "high watermark", starved.HighWatermark, 20)
 	})
 }
 

@@ -2,6 +2,7 @@ package kprotocol
 
 import (
 	"bytes"
+	"context"
 	"encoding/binary"
 	"errors"
 	"fmt"
@@ -101,17 +102,30 @@ func (c *conn) readFrame(h header) (frame, error) {
 		return frame{data: data}, nil
 	}
 	memory := c.server.memory
-	reserved, err := memory.frameBudget(h.key, size).reserve(c.reading, buffer.SizeFor(size))
+	reserved, queued, err := c.reserveFrame(memory.frameBudget(h.key, size), buffer.SizeFor(size))
 	if err != nil {
-		return frame{}, errStopping
+		return frame{}, err
 	}
 	pooled := memory.pool.Get(size)
 	f := frame{data: pooled.B, pooled: pooled, reserved: reserved}
-	if err := c.socket.readFull(f.data); err != nil {
+	if err := c.socket.readHolding(f.data, reserved, queued); err != nil {
 		f.release()
 		return frame{}, err
 	}
 	return f, nil
+}
+
+func (c *conn) reserveFrame(from *budget, bytes int) (reserved reservation, queued time.Duration, err error) {
+	if reserved, ok := from.tryReserve(bytes); ok {
+		return reserved, 0, nil
+	}
+	began := time.Now()
+	ctx, cancel := context.WithTimeout(c.reading, frameBudgetWait)
+	defer cancel()
+	if reserved, err = from.reserve(ctx, bytes); err != nil {
+		return reserved, 0, fmt.Errorf("waiting for memory to read a request: %w", err)
+	}
+	return reserved, time.Since(began), nil
 }
 
 // request is a decoded frame.

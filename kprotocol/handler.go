@@ -17,6 +17,7 @@ type handler struct {
 	apis             apiTable
 	maxRequestBytes  int
 	maxMetadataBytes int
+	maxConnections   int
 
 	refusedStarts refusedStarts
 

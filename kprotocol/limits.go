@@ -2,11 +2,10 @@ package kprotocol
 
 import "time"
 
-// The limits that docs/kafka.md states. Those of a request's shape are in
+// The limits that docs/limits.md states. Those of a request's shape are in
 // package shape.
 
 const (
-	maxConnections = 10_000
 	// maxPendingProduces limits a connection's unanswered Produce requests.
 	maxPendingProduces = 128
 	// maxBuilders limits the responses of unforeseeable size that are built at a time.
@@ -96,6 +95,9 @@ const (
 
 	// handlerTimeout limits a request that is not meant to wait.
 	handlerTimeout = 30 * time.Second
+	// frameBudgetWait is how long a request queues to be read. Clients give up by then,
+	// which goes unnoticed while nothing is read.
+	frameBudgetWait = 30 * time.Second
 	// minRequestTimeout and maxWait clamp the times that clients ask for.
 	minRequestTimeout = time.Second
 	maxWait           = 5 * time.Minute

@@ -4,9 +4,9 @@ import (
 	"context"
 
 	"github.com/twmb/franz-go/pkg/kmsg"
-	"golang.org/x/sync/semaphore"
 
 	"github.com/picokafka/picokafka/storage/buffer"
+	"github.com/picokafka/picokafka/storage/stall"
 )
 
 // memory is what all connections share. Its budgets are separate so that one
@@ -55,11 +55,11 @@ func (m *memory) frameBudget(key kmsg.Key, size int) *budget {
 // budget hands out bytes, first come first served.
 type budget struct {
 	size int
-	free *semaphore.Weighted
+	free *stall.Semaphore
 }
 
 func newBudget(size int) *budget {
-	return &budget{size: size, free: semaphore.NewWeighted(int64(size))}
+	return &budget{size: size, free: stall.NewSemaphore(int64(size))}
 }
 
 // reserve waits for n bytes. More than the budget holds takes all of it.

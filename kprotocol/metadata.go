@@ -46,7 +46,7 @@ func serveMetadata(ctx context.Context, c *conn, req *request) error {
 	defer reserved.release()
 	answer.caller = access.From(ctx)
 	frame := encodeMetadata(req.correlationID, body, newRoster(h.broker), answer)
-	return c.socket.write(&net.Buffers{frame})
+	return c.socket.writeHolding(&net.Buffers{frame}, reserved)
 }
 
 func (c *conn) prepareMetadata(ctx context.Context, req *kmsg.MetadataRequest) (answer metadataAnswer, reserved reservation, err error) {

@@ -10,6 +10,8 @@
 //     appended from that connection, so a retry cannot be overtaken.
 //   - A frame is reserved whole before it is read, and walked before it is
 //     decoded. A small request needs no memory that another connection can hold.
+//   - A client that stalls with a frame or a Fetch response loses its connection,
+//     and so that memory, within about a second once others wait for it.
 //   - Only Produce sees the memory a frame was read into, and keeps none of it.
 //   - A bad frame or a panic ends its own connection and no other.
 //   - Where a login is required, no handler runs and no shared memory is taken
@@ -24,12 +26,11 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
+	"math"
 	"net"
 	"sync"
 	"sync/atomic"
 	"time"
-
-	"golang.org/x/sync/semaphore"
 
 	"github.com/picokafka/picokafka/broker"
 	"github.com/picokafka/picokafka/groups"
@@ -42,7 +43,9 @@ const acceptPause = 50 * time.Millisecond
 type Config struct {
 	// MaxRequestBytes limits one request. The default is 100 MiB, as in Kafka.
 	MaxRequestBytes int
-	Logger          *slog.Logger
+	// MaxConnections is what DescribeConfigs tells. Holding to it is the listener's job.
+	MaxConnections int
+	Logger         *slog.Logger
 	// RequireLogin admits only clients that log in with a token, by SASL.
 	RequireLogin bool
 	// Observe, unless nil, is told of each request once it is answered, with the time
@@ -63,7 +66,7 @@ type Server struct {
 	maxMetadataBytes int
 	memory           *memory
 	sessions         *sessionCache
-	connectionSlots  *semaphore.Weighted
+	maxConnections   int
 	open             atomic.Int64 // Connections.
 	requireLogin     bool
 	lobby            lobby
@@ -88,7 +91,7 @@ func NewServer(b *broker.Broker, g *groups.Coordinator, config Config) *Server {
 		maxRequestBytes:  cmp.Or(config.MaxRequestBytes, defaultMaxRequestBytes),
 		maxMetadataBytes: maxMetadataBytes,
 		sessions:         newSessionCache(b),
-		connectionSlots:  semaphore.NewWeighted(maxConnections),
+		maxConnections:   cmp.Or(config.MaxConnections, math.MaxInt32),
 		requireLogin:     config.RequireLogin,
 		lobby:            lobby{size: maxLoggingIn},
 		observer:         observer{config.Observe, config.ObserveError},
@@ -129,20 +132,15 @@ func isTemporary(err error) bool {
 func (s *Server) admit(socket net.Conn) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	switch {
-	case s.accepting.Err() != nil:
+	if s.accepting.Err() != nil {
 		_ = beneathTLS(socket).Close()
-	case !s.connectionSlots.TryAcquire(1):
-		s.log.Warn("too many Kafka connections", "client", socket.RemoteAddr(), "limit", maxConnections)
-		_ = beneathTLS(socket).Close()
-	default:
-		s.open.Add(1)
-		s.connections.Go(func() {
-			defer s.open.Add(-1)
-			defer s.connectionSlots.Release(1)
-			newConn(s, socket).serve()
-		})
+		return
 	}
+	s.open.Add(1)
+	s.connections.Go(func() {
+		defer s.open.Add(-1)
+		newConn(s, socket).serve()
+	})
 }
 
 // Connections counts those that are open, logged in or not.

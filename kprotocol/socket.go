@@ -10,6 +10,8 @@ import (
 	"net"
 	"os"
 	"time"
+
+	"github.com/picokafka/picokafka/storage/stall"
 )
 
 var (
@@ -17,6 +19,7 @@ var (
 	errStopping = errors.New("server is stopping")
 	errSlowRead = errors.New("client sends its request too slowly")
 	errSlowSend = errors.New("client reads its response too slowly")
+	errStalled  = errors.New("client has stalled, and others wait for the memory that it holds")
 )
 
 // socket moves bytes within the time limits. One goroutine may read while
@@ -73,45 +76,86 @@ func (s *socket) peek(n int) ([]byte, error) {
 // skip consumes bytes that peek returned.
 func (s *socket) skip(n int) { _, _ = s.in.Discard(n) }
 
-// readFull fills dst. All but its edges come straight from the kernel, as bufio
-// steps aside for reads as large as its buffer.
-func (s *socket) readFull(dst []byte) error {
+// readHolding fills dst, for which held pays. All but its edges come straight from
+// the kernel, as bufio steps aside for reads as large as its buffer.
+func (s *socket) readHolding(dst []byte, held reservation, queued time.Duration) error {
+	watch := held.budget.free.Watch(queued, func(bool) { s.interruptRead() })
+	defer watch.Stop()
 	for start, size := time.Now(), len(dst); ; {
 		if err := s.readWithin(stallTimeout); err != nil {
 			return err
 		}
-		n, err := io.ReadFull(s.in, dst)
+		n, err := io.ReadFull(watchedReader{s.in, watch}, dst)
 		dst = dst[n:]
-		if !deservesMoreTime(start, int64(n), err) || !keepsPace(start, size-len(dst), size) {
+		if err != nil && watch.HasCut() {
+			return errStalled
+		}
+		if !deservesMoreTime(start, n, err) || !keepsPace(start, size-len(dst), size) {
 			return s.readFailure(err)
 		}
 	}
 }
 
+type watchedReader struct {
+	in    *bufio.Reader
+	watch *stall.Watch
+}
+
+func (r watchedReader) Read(into []byte) (int, error) {
+	n, err := r.in.Read(into)
+	r.watch.Moved(n)
+	return n, err
+}
+
 // write sends and consumes the buffers, in one system call where it can.
-func (s *socket) write(buffers *net.Buffers) error {
-	if s.secure != nil {
-		err := s.writeRecords(buffers)
-		s.broken = err != nil
-		return err
+func (s *socket) write(buffers *net.Buffers) error { return s.writeHolding(buffers, reservation{}) }
+
+// writeHolding is write for bytes that held pays for.
+func (s *socket) writeHolding(buffers *net.Buffers, held reservation) (err error) {
+	var watch *stall.Watch
+	if held.bytes > 0 {
+		watch = held.budget.free.Watch(0, func(bool) { _ = beneathTLS(s.Conn).Close() })
+		defer watch.Stop()
 	}
-	for start := time.Now(); ; {
-		if err := s.SetWriteDeadline(time.Now().Add(stallTimeout)); err != nil {
+	if s.secure != nil {
+		err = s.writeRecords(buffers, watch)
+		s.broken = err != nil
+	} else {
+		err = s.writePlain(buffers, watch)
+	}
+	if err != nil && watch.HasCut() {
+		return errStalled
+	}
+	return err
+}
+
+func (s *socket) writePlain(buffers *net.Buffers, watch *stall.Watch) error {
+	// Progress shows only when the write returns.
+	step := stallTimeout
+	if watch != nil {
+		step = stall.Period / 3
+	}
+	start := time.Now()
+	for now, progressed := start, start; ; {
+		if err := s.SetWriteDeadline(now.Add(step)); err != nil {
 			return err
 		}
 		n, err := buffers.WriteTo(s.Conn)
+		if now = time.Now(); n > 0 {
+			progressed = now
+			watch.Moved(int(n))
+		}
 		switch {
-		case deservesMoreTime(start, n, err):
-		case errors.Is(err, os.ErrDeadlineExceeded):
-			return errSlowSend
-		default:
-			s.lastWrite = time.Now()
+		case !errors.Is(err, os.ErrDeadlineExceeded):
+			s.lastWrite = now
 			return err
+		case now.Sub(progressed) >= stallTimeout || now.Sub(start) >= transferTimeout:
+			return errSlowSend
 		}
 	}
 }
 
-func deservesMoreTime(start time.Time, moved int64, err error) bool {
+func deservesMoreTime(start time.Time, moved int, err error) bool {
 	return errors.Is(err, os.ErrDeadlineExceeded) && moved > 0 && time.Since(start) < transferTimeout
 }
 

@@ -6,6 +6,8 @@ import (
 	"os"
 	"sync"
 	"time"
+
+	"github.com/picokafka/picokafka/storage/stall"
 )
 
 // tlsRecordBytes is the most that one TLS record holds.
@@ -16,7 +18,7 @@ var tlsRecords = sync.Pool{New: func() any { return new([tlsRecordBytes]byte) }}
 // writeRecords is write over TLS. Each Write is at least one record and one system
 // call, so small slices are gathered. A Write that times out cannot be resumed, so
 // each record has a deadline of its own.
-func (s *socket) writeRecords(buffers *net.Buffers) error {
+func (s *socket) writeRecords(buffers *net.Buffers, watch *stall.Watch) error {
 	gathered := tlsRecords.Get().(*[tlsRecordBytes]byte)
 	defer tlsRecords.Put(gathered)
 	for start := time.Now(); len(*buffers) > 0; {
@@ -26,7 +28,8 @@ func (s *socket) writeRecords(buffers *net.Buffers) error {
 		if err := s.SetWriteDeadline(s.lastWrite.Add(stallTimeout)); err != nil {
 			return err
 		}
-		if _, err := s.Write(nextRecord(buffers, gathered[:])); errors.Is(err, os.ErrDeadlineExceeded) {
+		n, err := s.Write(nextRecord(buffers, gathered[:]))
+		if watch.Moved(n); errors.Is(err, os.ErrDeadlineExceeded) {
 			return errSlowSend
 		} else if err != nil {
 			return err

@@ -14,7 +14,7 @@ import (
 // The registry's limits. Versions that are only soft-deleted count.
 const (
 	maxSubjects        = 100_000
-	maxSubjectVersions = 1000
+	maxSubjectVersions = 10_000
 	maxVersions        = 200_000
 	maxRegistryBytes   = 256 << 20
 )

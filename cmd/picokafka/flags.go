@@ -32,6 +32,7 @@ type serveFlags struct {
 	KafkaAdvertise      string  `group:"Listeners" placeholder:"HOST:PORT" help:"The address that Kafka clients are told to use. By default that of --kafka-listen."`
 	NoKafka             bool    `group:"Listeners" help:"Do not open the Kafka listener."`
 	Backlog             int     `group:"Listeners" default:"1024" help:"Connections that may wait to be accepted, on each listener."`
+	MaxConnections      int     `group:"Listeners" default:"65536" help:"The most connections of Kafka and stream clients together. Lowered to fit the limit on open files."`
 	InsecureAllowRemote bool    `group:"Listeners" help:"Allow a listener beyond loopback although it asks for no token."`
 	ShutdownDrainSec    seconds `group:"Listeners" default:"0" help:"How long /ready fails before the listeners close at a stop."`
 	ShutdownTimeoutSec  seconds `group:"Listeners" default:"10" help:"How long a stop waits for each of its hand-over, requests in flight and the last flush."`
@@ -67,7 +68,9 @@ type serveFlags struct {
 	DefaultPartitions            int32    `group:"Kafka" default:"1" help:"Partitions of a topic that is created without a number."`
 	KafkaListLimit               int      `group:"Kafka" default:"50000" help:"Size at which a listing of all topics stops taking streams made over HTTP."`
 	KafkaMaxRequestSize          byteSize `group:"Kafka" default:"100MiB" help:"The largest Kafka request."`
-	MaxGroups                    int      `group:"Kafka" default:"10000" help:"The most consumer groups."`
+	MaxGroups                    int      `group:"Kafka" default:"100000" help:"The most consumer groups on this node."`
+	MaxPartitions                int      `group:"Kafka" default:"10000000" help:"The most partitions of all topics and streams together."`
+	TransactionMaxTimeoutMs      int64    `group:"Kafka" default:"900000" help:"The longest timeout that a transactional producer may ask for."`
 	GroupInitialRebalanceDelayMs int64    `group:"Kafka" default:"3000" help:"How long an empty group waits for more members before it rebalances."`
 
 	GroupConsumerHeartbeatIntervalMs int64 `group:"Kafka" default:"5000" help:"How often a member with group.protocol=consumer is told to send a heartbeat."`
@@ -110,6 +113,7 @@ func (f *serveFlags) check() error {
 		within("--heartbeat-interval-sec", f.HeartbeatIntervalSec, minPeriodSec, maxHeartbeatSec),
 		within("--node-timeout-sec, which must exceed --heartbeat-interval-sec,", f.NodeTimeoutSec, f.HeartbeatIntervalSec+minPeriodSec, seconds(maxWait.Seconds())),
 		within("--backlog", f.Backlog, 1, math.MaxInt32),
+		within("--max-connections", f.MaxConnections, 1, math.MaxInt32),
 		within("--shutdown-drain-sec", f.ShutdownDrainSec, 0, seconds(maxWait.Seconds())),
 		within("--shutdown-timeout-sec", f.ShutdownTimeoutSec, 0, seconds(maxWait.Seconds())),
 		within("--wal-cache-size", f.WALCacheSize, storage.MinCacheBytes, maxCacheBytes),
@@ -123,6 +127,8 @@ func (f *serveFlags) check() error {
 		within("--kafka-list-limit", f.KafkaListLimit, 0, math.MaxInt32),
 		within("--kafka-max-request-size", f.KafkaMaxRequestSize, minRequestBytes, storage.MaxBatchBytes),
 		within("--max-groups", f.MaxGroups, 1, math.MaxInt32),
+		within("--max-partitions", f.MaxPartitions, 1, math.MaxInt32),
+		within("--transaction-max-timeout-ms", f.TransactionMaxTimeoutMs, 1, broker.TxnIDExpiry.Milliseconds()),
 		within("--group-initial-rebalance-delay-ms", f.GroupInitialRebalanceDelayMs, 0, maxWait.Milliseconds()),
 		within("--group-consumer-heartbeat-interval-ms", f.GroupConsumerHeartbeatIntervalMs, 1, maxWait.Milliseconds()-1),
 		within("--group-consumer-session-timeout-ms, which must exceed --group-consumer-heartbeat-interval-ms,",

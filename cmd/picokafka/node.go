@@ -20,14 +20,15 @@ import (
 
 // node is a recovered broker with its listeners bound.
 type node struct {
-	flags     *serveFlags
-	logger    *slog.Logger
-	backends  *backends
-	listeners map[string]net.Listener // By flag.
-	self      state.Node
-	broker    *broker.Broker
-	metrics   *metrics.Registry
-	serving   atomic.Bool
+	flags       *serveFlags
+	logger      *slog.Logger
+	backends    *backends
+	listeners   map[string]net.Listener // By flag.
+	connections connections
+	self        state.Node
+	broker      *broker.Broker
+	metrics     *metrics.Registry
+	serving     atomic.Bool
 
 	certs       *certs.Keeper // Nil with no TLS file.
 	stopReloads func()
@@ -77,6 +78,7 @@ func startNode(ctx context.Context, f *serveFlags, disk vfs.FS, logger *slog.Log
 		Settings: broker.Settings{
 			ClusterID: f.ClusterID, AutoCreateTopics: f.AutoCreateTopics,
 			DefaultPartitions: f.DefaultPartitions, ListLimit: f.KafkaListLimit,
+			MaxStreams: f.MaxPartitions, MaxTxnTimeout: time.Duration(f.TransactionMaxTimeoutMs) * time.Millisecond,
 		},
 		Node: n.self, Epoch: f.NodeEpoch, DB: db, Bucket: bucket, WAL: wals, SchemaBucket: schemaBucket, Limits: f.limits(), Logger: logger,
 		HeartbeatInterval: f.HeartbeatIntervalSec.duration(), NodeTimeout: f.NodeTimeoutSec.duration(), Bootstrap: bootstrap,
@@ -89,6 +91,9 @@ func startNode(ctx context.Context, f *serveFlags, disk vfs.FS, logger *slog.Log
 
 func (n *node) listen() error {
 	f := n.flags
+	if err := n.limitConnections(); err != nil {
+		return err
+	}
 	for _, e := range f.endpoints() {
 		listener, err := e.listen(f)
 		if err != nil {
@@ -187,5 +192,5 @@ func (n *node) logStart() {
 	if admin := n.listeners[adminFlag]; admin != nil {
 		logger = logger.With("admin", n.flags.scheme()+admin.Addr().String())
 	}
-	logger.Info("serving")
+	logger.Info("serving", "maxConnections", n.connections.maxClients)
 }

@@ -24,7 +24,7 @@ func (n *node) newServers(coordinator *groups.Coordinator) map[string]server {
 	for _, e := range f.endpoints() {
 		switch e.flag {
 		case kafkaFlag:
-			config := kprotocol.Config{MaxRequestBytes: int(f.KafkaMaxRequestSize), RequireLogin: e.needsTokens, Logger: n.logger}
+			config := kprotocol.Config{MaxRequestBytes: int(f.KafkaMaxRequestSize), MaxConnections: n.connections.maxClients, RequireLogin: e.needsTokens, Logger: n.logger}
 			config.Observe, config.ObserveError = n.metrics.Kafka()
 			kafka := kprotocol.NewServer(n.broker, coordinator, config)
 			servers[e.flag], parts.KafkaConnections = kafka, kafka.Connections
@@ -35,9 +35,11 @@ func (n *node) newServers(coordinator *groups.Coordinator) map[string]server {
 				Edge: n.observed(n.edge(e), "admin"), Metrics: httpview.Metrics{Write: write}, Logger: n.logger,
 			})
 		default:
+			edge := n.observed(n.edge(e), "streams")
+			edge.DialPeer, edge.MaxHTTP2Requests = n.connections.clients.Dial, f.MaxConnections
 			servers[e.flag] = httpview.NewStreamServer(n.broker, httpview.Config{
 				MaxRequestBytes: int(f.MaxRequestSize), MaxChunkBytes: int(f.MaxChunkSize),
-				Protocol: httpview.Protocol(f.Protocol), Forward: f.Routing == "local", Origins: f.CORSOrigins, Edge: n.observed(n.edge(e), "streams"),
+				Protocol: httpview.Protocol(f.Protocol), Forward: f.Routing == "local", Origins: f.CORSOrigins, Edge: edge,
 				LongPollTimeout: f.LongPollTimeoutSec.duration(), SSEMaxDuration: f.SSEMaxDurationSec.duration(), Logger: n.logger,
 			})
 		}

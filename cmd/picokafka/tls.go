@@ -52,7 +52,7 @@ func (n *node) loadCerts(ctx context.Context) (err error) {
 
 // secured is an endpoint's listener, behind TLS if the flags ask for it.
 func (n *node) secured(e endpoint) net.Listener {
-	switch listener, timeout := n.listeners[e.flag], n.flags.TLSHandshakeTimeoutSec.duration(); {
+	switch listener, timeout := n.limited(e), n.flags.TLSHandshakeTimeoutSec.duration(); {
 	case !n.flags.servesTLS():
 		return listener
 	case e.flag == kafkaFlag:

@@ -12,7 +12,7 @@ import (
 
 const (
 	// MaxWriters is how many writers a stream remembers.
-	MaxWriters = 1024
+	MaxWriters = MaxProducers
 	// MaxNoteText is the length in bytes of the longest writer id and the longest sequence.
 	MaxNoteText = 256
 

@@ -52,7 +52,7 @@ func (*Command) Help() string {
 const (
 	mib            = 1 << 20
 	maxSeconds     = 86400
-	maxInFlight    = 1024 // A stream remembers so many producers.
+	maxInFlight    = 1024
 	maxStreams     = 10000
 	maxLoadBytes   = 1 << 30
 	minInterval    = 0.01
