@@ -54,11 +54,12 @@ func dependOnSources(root string) error {
 type Pico struct {
 	*Process // The latest run, or nil before the first.
 
-	Binary string
-	Dir    string    // The working directory, which holds data/ and objects/.
-	Flags  []string  // Given after the listener flags, so they can override those.
-	Env    []string  // Added to this process's environment, from which PICO_* is removed.
-	Log    io.Writer // If set, it gets what every run logs.
+	Binary  string
+	Wrapper []string  // If set, the command that is given Binary and its arguments, and must exec them.
+	Dir     string    // The working directory, which holds data/ and objects/.
+	Flags   []string  // Given after the listener flags, so they can override those.
+	Env     []string  // Added to this process's environment, from which PICO_* is removed.
+	Log     io.Writer // If set, it gets what every run logs.
 
 	KafkaAddr, HTTPAddr, AdminAddr string
 
@@ -106,7 +107,8 @@ func namesCertificate(setting string) bool {
 // Command returns the command that Start runs.
 func (p *Pico) Command() *exec.Cmd {
 	listeners := []string{"serve", "--kafka-listen", p.KafkaAddr, "--listen", p.HTTPAddr, "--admin-listen", p.AdminAddr}
-	cmd := exec.Command(p.Binary, slices.Concat(listeners, p.Flags)...)
+	words := slices.Concat(p.Wrapper, []string{p.Binary}, listeners, p.Flags)
+	cmd := exec.Command(words[0], words[1:]...)
 	cmd.Dir, cmd.Stderr = p.Dir, p.Log
 	inherited := slices.DeleteFunc(os.Environ(), func(v string) bool { return strings.HasPrefix(v, "PICO_") })
 	if p.RootToken != "" {
