@@ -178,6 +178,14 @@ func (c *meteredConn) restart(paused bool) {
 	c.paused = paused
 }
 
+// CloseWrite lets net/http end an answer before it closes over unread bytes.
+func (c *meteredConn) CloseWrite() error {
+	if halves, ok := c.Conn.(interface{ CloseWrite() error }); ok {
+		return halves.CloseWrite()
+	}
+	return nil
+}
+
 func (c *meteredConn) Close() error {
 	c.restart(true)
 	return c.Conn.Close()
