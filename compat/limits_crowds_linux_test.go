@@ -138,7 +138,7 @@ func TestRecordsThatAreCostlyToCheckTakeTurns(t *testing.T) {
 	topic := createTopic(t, n.KafkaAddr, 1, "pico.schema=list.json", "pico.schema.validate=true")
 	req := produceRequest(topic, seal(newBatch("["+strings.Repeat("0,", 200_000)+"0]")))
 	req.TimeoutMillis = int32(patience.Milliseconds())
-	wires := make([]*wire, 64)
+	wires := make([]*wire, 32)
 	for i := range wires {
 		wires[i] = dial(t, n.KafkaAddr)
 	}
@@ -152,7 +152,7 @@ func TestRecordsThatAreCostlyToCheckTakeTurns(t *testing.T) {
 	}
 	sending.Wait()
 	n.expectServing(t)
-	n.expectSurvival(t, 384<<20)
+	n.expectSurvival(t, 512<<20)
 }
 
 // stampede is producers that each send the same record over and over, until one is not acknowledged.

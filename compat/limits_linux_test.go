@@ -147,8 +147,8 @@ func TestHTTPInputPastALimitIsRefused(t *testing.T) {
 		{"POST /json", asJSON, nested("[", 1<<20, "]"), 400, "JSON"},
 		{"POST /json", jsonBatch, `{"records":[` + strings.Repeat(`{},`, 1<<16) + `{}]}`, 413, "65536"},
 		{"POST /_ds/json", asJSON, "[" + strings.Repeat("0,", 1<<16) + "0]", 413, "65536"},
-		{"POST /json", "Content-Type: application/vnd.picomq.batch", string(binary.BigEndian.AppendUint32([]byte{1}, 1<<31-1)), 413, "65536"},
-		{register, asJSON, draft(nested(`{"not":`, 100_000, "}")), 422, "300"},
+		{"POST /json", "Content-Type: application/vnd.picomq.batch", string(binary.BigEndian.AppendUint32([]byte{1}, 1<<31-1)), 400, "cut short"},
+		{register, asJSON, draft(nested(`{"not":`, 301, "}")), 422, "300"},
 		{register, asJSON, draft(`{"allOf":[` + strings.Repeat("{},", 10_000) + "{}]}"), 422, "10000"},
 		{register, asJSON, `{"schema":"\"int\"","references":[` + strings.Repeat("{},", 1<<20) + "{}]}", 422, "500 references"},
 	} {
