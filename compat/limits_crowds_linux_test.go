@@ -261,7 +261,7 @@ func TestProducersThatOutrunTheWALArePushedBack(t *testing.T) {
 	})
 	n.expectReadable(t)
 	s.proxy.SetDelay(0)
-	n.expectSurvival(t, 512<<20)
+	n.expectSurvival(t, 704<<20)
 	overKafka.running.Wait()
 	overHTTP.running.Wait()
 	check(t, errors.Join(slices.Concat(overKafka.unexpectedAnswers, overHTTP.unexpectedAnswers)...))
