@@ -1,7 +1,7 @@
 // Command bench measures picokafka beside Apache Kafka and the local disk, and on S3 and Postgres.
 //
 // Every broker starts empty, and every limit comes from a reference measured in the same run.
-// Bulk loads are read back and compared byte for byte. It needs Linux. See docs/testing.md.
+// Bulk loads are read back and compared byte for byte. It needs Linux. See docs/benchmark.md.
 package main
 
 import (
