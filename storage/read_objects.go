@@ -65,12 +65,13 @@ func (e *Engine) readObjects(ctx context.Context, view *catalog.Catalog, c *curs
 	return nil
 }
 
-// takeBatches adds what c wants of one block, as a single slice.
-func (e *Engine) takeBatches(block cachedSpan, c *cursor, into *Records) error {
+// takeBatches adds what c wants of one block, as a single slice. What c has passed is added after an error too.
+func (e *Engine) takeBatches(block cachedSpan, c *cursor, into *Records) (damage error) {
 	start, end := 0, 0
 	for b, err := range batch.All(block.data) {
 		if err != nil {
-			return fmt.Errorf("a block of stream %d: %w", c.stream, err)
+			damage = fmt.Errorf("a block of stream %d: %w", c.stream, err)
+			break
 		}
 		if b.NextOffset() <= c.offset {
 			start += len(b)
@@ -82,7 +83,7 @@ func (e *Engine) takeBatches(block cachedSpan, c *cursor, into *Records) error {
 	if start < end {
 		into.add(block.data[start:end:end], block.buf, e.blocks.Overdrawn())
 	}
-	return nil
+	return damage
 }
 
 // eachBlockOf calls fn with the extent's blocks that reach past offset, and
