@@ -36,7 +36,7 @@ const (
 
 var (
 	errKilled  = errors.New("the process is dead")
-	epochTaken = regexp.MustCompile(`is too low|has a WAL already|another start has used`)
+	epochTaken = regexp.MustCompile(`is too low|has a WAL already|another start has used|^creating the WAL: .*no such object`)
 )
 
 // process is one run of a node: the product's broker, coordinator and both front ends.
