@@ -9,6 +9,7 @@ import (
 	"io"
 	"net"
 	"net/http"
+	"os"
 	"sync"
 	"time"
 
@@ -125,6 +126,12 @@ func connOf(r *http.Request) *meteredConn {
 
 func (c *meteredConn) Read(into []byte) (int, error) {
 	n, err := c.Conn.Read(into)
+	if errors.Is(err, os.ErrDeadlineExceeded) && c.awaitsHead() {
+		// net/http would call the part of a line that it has malformed, and no client retries a 400. A valid
+		// request meets that if its pooled connection is first used just as headerTimeout ends.
+		_ = c.Close()
+		return n, err
+	}
 	if c.charge(into[:n]) {
 		return n, err
 	}
@@ -134,6 +141,12 @@ func (c *meteredConn) Read(into []byte) (int, error) {
 	_, _ = io.CopyN(io.Discard, c.Conn, maxHeaderBytes)
 	_ = c.Close()
 	return 0, &net.OpError{Op: "read", Err: errNoHeadMemory} // For this type, net/http adds no answer of its own.
+}
+
+func (c *meteredConn) awaitsHead() bool {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return !c.paused && !c.isHTTP2
 }
 
 func (c *meteredConn) charge(data []byte) bool {
