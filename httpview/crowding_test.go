@@ -43,10 +43,10 @@ func TestStalledReadersGiveWayToOneThatWaits(t *testing.T) {
 func TestStalledHTTP2StreamsGiveWayAndSpareTheirConnection(t *testing.T) {
 	inFakeTime(t, setup{http2: true}, func(t *testing.T, n *node) {
 		n.fill("/a", strings.Repeat("x", 256<<10))
-		events := must(n.client.Do(request("GET /a?live=sse&seq=now", nil)))
+		events := must(n.client.Do(request("GET /a?live=sse&seq=now", nil))) //nolint:bodyclose // The linter cannot see through must.
 		defer events.Body.Close()
 		for range 2 * readBudgetBytes / maxPageBytes {
-			defer must(n.client.Do(request("GET /a?bytes=0", nil))).Body.Close()
+			defer must(n.client.Do(request("GET /a?bytes=0", nil))).Body.Close() //nolint:bodyclose // Likewise.
 		}
 		if _, err := io.ReadAll(events.Body); err != nil {
 			t.Fatalf("events on the same connection: %v", err)

@@ -16,8 +16,8 @@ import (
 	"golang.org/x/sync/semaphore"
 )
 
+// A transfer has stalled if it moves less than MinBytes in a Period.
 const (
-	// A transfer has stalled if it moves less than MinBytes in a Period.
 	Period   = time.Second
 	MinBytes = 32 << 10
 

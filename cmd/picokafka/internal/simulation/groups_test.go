@@ -46,14 +46,14 @@ type member struct {
 func workInGroup(ctx context.Context, c *client, index int32) {
 	m, joined, own := &member{client: c}, false, position{workersGroup, index}
 	for value := int64(1); c.rest(ctx); value++ {
-		switch {
+		switch roll := c.dice.below(100); {
 		case !joined:
 			joined = m.join()
-		case c.dice.percent(3):
+		case roll < 3:
 			joined, m.id = false, "" // As a restarted consumer would.
-		case c.dice.percent(30):
+		case roll < 32:
 			c.fetchOffset(pick(c.dice, allPositions...))
-		case c.dice.percent(30):
+		case roll < 52:
 			joined = !m.isRebalancing() || c.dice.percent(30)
 		default:
 			m.commit(own, value)
