@@ -49,7 +49,7 @@ func parseBucketURI(text string) (bucketURI, error) {
 	case !schemeForm.MatchString(scheme):
 		return bucketURI{}, errNoScheme
 	case strings.Contains(query, "@"):
-		return bucketURI{}, errors.New("a parameter must not hold a user or password: set AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY")
+		return bucketURI{}, errors.New("endpoint and other parameters must not hold a user or password: set AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY")
 	}
 	return bucketURI{scheme: scheme, path: path, params: parseParams(query)}, nil
 }
