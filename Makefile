@@ -2,7 +2,7 @@
 
 GOLANGCI_LINT_VERSION := v2.15.0
 GOLANGCI_LINT := .tools/golangci-lint-$(GOLANGCI_LINT_VERSION)/golangci-lint
-TEST_FULL := go test -race -tags realtools -timeout 20m
+TEST_FULL := go test -race -tags realtools -timeout 30m
 VERSION = $(shell git describe --tags --always --dirty 2>/dev/null || echo devel)
 PLATFORMS = linux/amd64 linux/arm64 darwin/amd64 darwin/arm64
 
