@@ -103,12 +103,11 @@ func (c *cluster) lose(id int32, methods string) {
 }
 
 // orphan stops a node while node 1, which cannot write metadata, leaves it its streams.
+// Node 1 gets no notices either, so a test that counts on their speed fails every time.
 func (c *cluster) orphan(id int32) {
 	c.t.Helper()
-	c.lose(1, "Append")
-	if err := c.Node(id).Close(c.t.Context()); err != nil {
-		c.t.Fatal(err)
-	}
+	c.lose(1, "Append Notify")
+	c.Close(id)
 }
 
 func (r reply) wantIn(parts ...string) reply {

@@ -75,12 +75,18 @@ func (c *Cluster) Node(id int32) *broker.Broker { return c.nodes[id] }
 // Link returns that process's connection to the database, for faults.
 func (c *Cluster) Link(id int32) *metalogtest.Link { return c.links[id] }
 
-// Stop hands the node's streams over and closes it, and returns once the others have seen that.
+// Stop hands the node's streams over and closes it.
 func (c *Cluster) Stop(id int32) {
 	c.t.Helper()
 	if err := c.nodes[id].Leave(c.t.Context()); err != nil {
 		c.t.Fatal(err)
 	}
+	c.Close(id)
+}
+
+// Close ends the node with the streams that it has, and returns once the others have seen that.
+func (c *Cluster) Close(id int32) {
+	c.t.Helper()
 	if err := c.nodes[id].Close(c.t.Context()); err != nil {
 		c.t.Fatal(err)
 	}
