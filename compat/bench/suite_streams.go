@@ -40,7 +40,8 @@ var streamsContests = []contest{
 	{"  RSS then", "RSS restarted", mebibytes, measure{}, goalManyRSSMiB, true},
 	{"idle, share of a core", "idle", finePercent, measure{}, 1, true},
 	{"the console's slowest call", "console", wholeMilliseconds, measure{}, 0, true},
-	{"produce 1 KiB beside them, against an empty node", "produce", mibPerSecond, measure{"produce", targetEmpty}, 0.9, false},
+	beside("produce 1 KiB beside them, against an empty node", "produce", mibPerSecond, targetEmpty, 0.9, false),
+	beside("  broker CPU for a GiB of that", "produce CPU", cpuSeconds, targetEmpty, 0, true),
 }
 
 // stage is a node with an amount of streams or bytes.
@@ -131,16 +132,9 @@ func (b board) idleAndProduce(ctx context.Context, opts options, work string, n 
 		return err
 	}
 	b.put("console", targetPico, inMs(slowest))
-	produce := func(n *launch.Pico, target string) error {
-		result, err := warmRoundTrip(ctx, n.Process, n.KafkaAddr, opts)
-		b.put("produce", target, float64(opts.size)/mib/result.produce.elapsed.Seconds())
-		return err
-	}
-	if err := produce(n, targetPico); err != nil {
-		return err
-	}
-	n.Kill()
-	return withPico(ctx, opts, work, func(n *launch.Pico) error { return produce(n, targetEmpty) })
+	return withPico(ctx, opts, work, func(empty *launch.Pico) error {
+		return b.produceInTurns(ctx, opts, []*rival{{target: targetPico, node: n}, {target: targetEmpty, node: empty}})
+	})
 }
 
 // timeConsole makes the calls of the pages that depend on the number of streams. The search finds nothing, so it scans all that one call may.

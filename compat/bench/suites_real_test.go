@@ -48,7 +48,7 @@ func TestASmallRunBesideKafka(t *testing.T) {
 func TestASmallRunOfTheGrowingSuites(t *testing.T) {
 	t.Parallel()
 	expectRows(t, []string{"-suites=streams,growth", "-many-streams=500", "-size=4MiB", "-warm-up=0"},
-		`with a record in each +[1-9]`, `ready after kill -9 +[1-9].* not measured`, `slowest call +\d`, `an empty node +\d`, `time to consume a GiB +[1-9].* not measured`)
+		`with a record in each +[1-9]`, `ready after kill -9 +[1-9].* not measured`, `slowest call +\d`, `an empty node +\d`, `for a GiB of that +\d`, `time to consume a GiB +[1-9].* not measured`)
 }
 
 // expectRows runs the benchmark at a small size, and looks for each pattern in what it prints.
