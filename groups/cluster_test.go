@@ -3,7 +3,9 @@ package groups
 import (
 	"errors"
 	"fmt"
+	"log/slog"
 	"reflect"
+	"strings"
 	"sync"
 	"sync/atomic"
 	"testing"
@@ -119,6 +121,21 @@ func TestACoordinatorThatIsCutOffAcknowledgesAndShowsNothingOnceReplaced(t *test
 			t.Fatal("it acknowledged a commit")
 		}
 		r.wantOffsets("g", "a0=3")
+	})
+}
+
+func TestAReplacedNodeLogsNoErrorForItsGroups(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		var log strings.Builder
+		c := brokertest.NewCluster(t, 1)
+		replaced := New(c.Node(1), Config{Logger: slog.New(slog.NewTextHandler(&log, &slog.HandlerOptions{Level: slog.LevelError}))})
+		synctest.Wait()
+		c.Start(1)
+		time.Sleep(time.Minute)
+		replaced.Close()
+		if log.Len() > 0 {
+			t.Fatalf("it logged %.500s", log.String())
+		}
 	})
 }
 

@@ -11,6 +11,7 @@ import (
 	"github.com/picokafka/picokafka/groups/internal/consumer"
 	"github.com/picokafka/picokafka/groups/internal/record"
 	"github.com/picokafka/picokafka/storage"
+	"github.com/picokafka/picokafka/storage/catalog"
 	"github.com/picokafka/picokafka/storage/codec"
 )
 
@@ -74,7 +75,9 @@ func (s *shard) failLoad(err error) {
 		s.c.stop(err)
 	default:
 		s.reloadAt = time.Now().Add(reloadPause)
-		s.c.logger.Error("groups are unavailable", "err", err)
+		if !errors.Is(err, catalog.ErrFenced) { // The node says that once, as it exits.
+			s.c.logger.Error("groups are unavailable", "err", err)
+		}
 	}
 }
 
