@@ -8,6 +8,7 @@ import (
 	"io/fs"
 	"math/rand/v2"
 	"path/filepath"
+	"sync"
 
 	"github.com/picokafka/picokafka/storage/vfs"
 )
@@ -16,11 +17,17 @@ import (
 type Dir struct {
 	fs   vfs.FS
 	root string
+
+	durableDirs sync.Map // The few in which this process has written.
 }
 
 // OpenDir opens the bucket at root, and creates the directory if need be.
 func OpenDir(fsys vfs.FS, root string) (*Dir, error) {
 	if err := vfs.MkdirAll(fsys, root); err != nil {
+		return nil, err
+	}
+	// A killed process may have left the cluster's mark here, readable but not durable.
+	if err := fsys.SyncDir(root); err != nil {
 		return nil, err
 	}
 	return &Dir{fs: fsys, root: root}, nil
@@ -87,14 +94,19 @@ func (d *Dir) Link(_ context.Context, key, source string, pos int64, trailer []b
 	return d.fs.SyncDir(filepath.Dir(path))
 }
 
-// inDirOf runs create, a second time if path's directory had to be made.
+// inDirOf runs create once path's directory is durable. That the directory
+// exists proves nothing, since its maker may not have synced it.
 func (d *Dir) inDirOf(path string, create func() error) error {
-	if err := create(); !errors.Is(err, fs.ErrNotExist) {
+	dir := filepath.Dir(path)
+	if _, known := d.durableDirs.Load(dir); known {
+		if err := create(); !errors.Is(err, fs.ErrNotExist) {
+			return err
+		}
+	}
+	if err := vfs.MkdirAll(d.fs, dir); err != nil {
 		return err
 	}
-	if err := vfs.MkdirAll(d.fs, filepath.Dir(path)); err != nil {
-		return err
-	}
+	d.durableDirs.Store(dir, struct{}{})
 	return create()
 }
 

@@ -13,6 +13,7 @@ import (
 	"io"
 	"io/fs"
 	"path/filepath"
+	"syscall"
 )
 
 // BlockSize is the unit of writing. Whole blocks allow direct I/O, and a torn
@@ -64,19 +65,20 @@ type Reader interface {
 // RoundUp returns the first multiple of BlockSize at or above n.
 func RoundUp[N int | int64](n N) N { return (n + BlockSize - 1) &^ (BlockSize - 1) }
 
-// MkdirAll makes dir and its missing parents, durably.
+// MkdirAll makes dir and its missing parents, durably. A directory gets no child
+// before its own name is synced, so only the deepest that exists can be in doubt.
 func MkdirAll(fsys FS, dir string) error {
 	dir = filepath.Clean(dir)
 	parent := filepath.Dir(dir)
-	err := fsys.Mkdir(dir)
-	if errors.Is(err, fs.ErrNotExist) && parent != dir {
-		if err = MkdirAll(fsys, parent); err == nil {
-			err = fsys.Mkdir(dir)
+	if parent != filepath.Dir(parent) && isMissing(fsys, dir) {
+		if err := MkdirAll(fsys, parent); err != nil {
+			return err
 		}
 	}
+	err := fsys.Mkdir(dir)
 	if errors.Is(err, fs.ErrExist) {
-		// Its maker may have died before the sync. A parent that we may not read is not ours.
-		if err = fsys.SyncDir(parent); errors.Is(err, fs.ErrPermission) {
+		// Its maker may have died before the sync.
+		if err = fsys.SyncDir(parent); isNotOurs(err) {
 			return nil
 		}
 		return err
@@ -88,6 +90,20 @@ func MkdirAll(fsys FS, dir string) error {
 		_ = fsys.Remove(dir) // A retry must not mistake it for durable.
 	}
 	return err
+}
+
+func isMissing(fsys FS, name string) bool {
+	r, err := fsys.Open(name)
+	if err == nil {
+		_ = r.Close()
+	}
+	return errors.Is(err, fs.ErrNotExist)
+}
+
+// isNotOurs reports whether a sync failed on a directory in which we cannot
+// have made a name, such as the read-only root of a container.
+func isNotOurs(err error) bool {
+	return errors.Is(err, fs.ErrPermission) || errors.Is(err, syscall.EROFS) || errors.Is(err, syscall.EINVAL)
 }
 
 // WriteTail makes parts the end of the named file from pos on, and syncs the

@@ -8,10 +8,12 @@ import (
 	"math/rand/v2"
 	"path/filepath"
 	"slices"
+	"syscall"
 	"testing"
 
 	"github.com/picokafka/picokafka/storage/buffer"
 	"github.com/picokafka/picokafka/storage/vfs"
+	"github.com/picokafka/picokafka/storage/vfs/vfstest"
 )
 
 func must(t *testing.T, err error) {
@@ -88,6 +90,22 @@ func TestLockExcludes(t *testing.T) {
 		must(t, err)
 		must(t, lock.Close())
 	})
+}
+
+func TestMkdirAllForgivesOnlyAParentThatCannotBeOurs(t *testing.T) {
+	for cause, want := range map[error]error{syscall.EACCES: nil, syscall.EROFS: nil, syscall.EINVAL: nil, syscall.EIO: vfs.ErrSync} {
+		disk := vfs.NewMem()
+		must(t, disk.Mkdir("/volume"))
+		err := vfs.MkdirAll(vfstest.Wrap(disk, func(op vfstest.Op, name string) error {
+			if op == vfstest.SyncDir && name == "/" {
+				return cause
+			}
+			return nil
+		}), "/volume/objects")
+		if !errors.Is(err, want) {
+			t.Errorf("%v: got %v, want %v", cause, err, want)
+		}
+	}
 }
 
 func TestCrashDropsWhatWasNotSynced(t *testing.T) {

@@ -8,6 +8,8 @@ import (
 	"path/filepath"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/picokafka/picokafka/storage/vfs"
 )
 
 // createFile makes sure that path exists and will survive a power loss. It
@@ -17,7 +19,7 @@ func createFile(path string) (string, error) {
 	if err != nil {
 		return "", err
 	}
-	if err := createDir(filepath.Dir(path)); err != nil {
+	if err := vfs.MkdirAll(vfs.OS{}, filepath.Dir(path)); err != nil {
 		return "", err
 	}
 	// Never open an existing file: closing it would drop SQLite's own locks.
@@ -34,30 +36,7 @@ func createFile(path string) (string, error) {
 	if info, err := os.Stat(path); err == nil && !info.Mode().IsRegular() {
 		return "", errors.New("it is not a regular file")
 	}
-	return path, syncDir(filepath.Dir(path))
-}
-
-// createDir is os.MkdirAll with a sync of each new entry.
-func createDir(dir string) error {
-	if _, err := os.Stat(dir); !errors.Is(err, fs.ErrNotExist) {
-		return err
-	}
-	parent := filepath.Dir(dir)
-	if err := createDir(parent); err != nil {
-		return err
-	}
-	if err := os.Mkdir(dir, 0o750); err != nil && !errors.Is(err, fs.ErrExist) {
-		return err
-	}
-	return syncDir(parent)
-}
-
-func syncDir(dir string) error {
-	file, err := os.Open(dir)
-	if err != nil {
-		return err
-	}
-	return errors.Join(file.Sync(), file.Close())
+	return path, vfs.OS{}.SyncDir(filepath.Dir(path))
 }
 
 // lockFile holds path until the file is closed or the process ends. The file
