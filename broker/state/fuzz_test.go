@@ -137,6 +137,18 @@ func TestVersionThatCouldLoseItsSchemaIsDamage(t *testing.T) {
 	}
 }
 
+func TestImpossibleLastSchemaIDIsDamage(t *testing.T) {
+	for _, id := range []int64{-1, 1 << 31} {
+		var e codec.Encoder
+		e.Raw([]byte{itemRegistry, registryCounters})
+		e.Uint(1)
+		e.Int(id)
+		if err := restore(t, NewMachine(), pageOf(e.B)); !errors.Is(err, codec.ErrCorrupt) {
+			t.Errorf("%d: got %v", id, err)
+		}
+	}
+}
+
 func TestLengthThatAPageClaimsIsNotAllocated(t *testing.T) {
 	for _, snapshot := range [][]byte{{4, 0, 0, 0}, {4, 0, 0, 0, itemImbalance, 0}, {0, 0}} {
 		if err := restore(t, NewMachine(), snapshot); !errors.Is(err, codec.ErrCorrupt) {

@@ -2,6 +2,7 @@ package state
 
 import (
 	"fmt"
+	"math"
 	"slices"
 
 	"github.com/picokafka/picokafka/storage/codec"
@@ -168,7 +169,12 @@ func (r *Registry) save(pages *pageWriter) {
 func (r *Registry) load(d *codec.Decoder) {
 	switch kind := d.Byte(); kind {
 	case registryCounters:
-		r.revision, r.lastID = d.Uint(), int32(d.Int())
+		revision, lastID := d.Uint(), d.Int()
+		if lastID < int64(r.lastID) || lastID > math.MaxInt32 {
+			d.Fail(fmt.Errorf("%w: %d cannot be the last schema id", codec.ErrCorrupt, lastID))
+			return
+		}
+		r.revision, r.lastID = revision, int32(lastID)
 	case registrySchema:
 		s := decodeSchema(d)
 		if r.Schema(s.ID) != nil {
