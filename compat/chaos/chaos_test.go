@@ -47,6 +47,7 @@ func TestOnlyFaultsMayEndANode(t *testing.T) {
 		{0, serving, false, false},
 		{1, serving + "picokafka: session is fenced\n", false, true},
 		{1, "picokafka: connect:\n\tconnection refused\n", false, true},
+		{1, "picokafka: --storage: http: server closed idle connection\n", false, true},
 		{1, serving + "picokafka: connection refused\n", false, false},
 		{1, "level=WARN err=\"connection refused\"\npicokafka: checksum mismatch\n", false, false},
 		{2, serving + "fatal error: all goroutines are asleep\n", false, false},

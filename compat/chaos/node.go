@@ -22,7 +22,7 @@ var (
 	replaced = regexp.MustCompile(`session is fenced|taken over by another session`)
 	// One that is starting or stopping may also give up on a server, or on a WAL that a peer is replaying.
 	unreachable = regexp.MustCompile(`connection refused|connection reset|broken pipe|EOF|conn closed|no answer within|deadline exceeded|` +
-		`the database system is|locked by another process`)
+		`server closed idle connection|use of closed network connection|the database system is|locked by another process`)
 )
 
 // node is a picokafka that is started again whenever it ends, as under a supervisor.
