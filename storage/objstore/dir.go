@@ -26,8 +26,8 @@ func OpenDir(fsys vfs.FS, root string) (*Dir, error) {
 	if err := vfs.MkdirAll(fsys, root); err != nil {
 		return nil, err
 	}
-	// A killed process may have left the cluster's mark here, readable but not durable.
-	if err := fsys.SyncDir(root); err != nil {
+	// The cluster's mark may be here, readable but not yet durable.
+	if err := vfs.SyncInherited(fsys, root); err != nil {
 		return nil, err
 	}
 	return &Dir{fs: fsys, root: root}, nil

@@ -77,11 +77,7 @@ func MkdirAll(fsys FS, dir string) error {
 	}
 	err := fsys.Mkdir(dir)
 	if errors.Is(err, fs.ErrExist) {
-		// Its maker may have died before the sync.
-		if err = fsys.SyncDir(parent); isNotOurs(err) {
-			return nil
-		}
-		return err
+		return SyncInherited(fsys, parent)
 	}
 	if err != nil {
 		return err
@@ -100,10 +96,14 @@ func isMissing(fsys FS, name string) bool {
 	return errors.Is(err, fs.ErrNotExist)
 }
 
-// isNotOurs reports whether a sync failed on a directory in which we cannot
-// have made a name, such as the read-only root of a container.
-func isNotOurs(err error) bool {
-	return errors.Is(err, fs.ErrPermission) || errors.Is(err, syscall.EROFS) || errors.Is(err, syscall.EINVAL)
+// SyncInherited syncs the names that a killed process may have left in dir. It passes
+// over a directory that can hold none of ours, such as the read-only root of a container.
+func SyncInherited(fsys FS, dir string) error {
+	err := fsys.SyncDir(dir)
+	if errors.Is(err, fs.ErrPermission) || errors.Is(err, syscall.EROFS) || errors.Is(err, syscall.EINVAL) {
+		return nil
+	}
+	return err
 }
 
 // WriteTail makes parts the end of the named file from pos on, and syncs the

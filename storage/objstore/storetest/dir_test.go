@@ -3,6 +3,7 @@ package storetest_test
 import (
 	"errors"
 	"math/rand/v2"
+	"syscall"
 	"testing"
 
 	"github.com/picokafka/picokafka/storage/objstore"
@@ -48,6 +49,22 @@ func TestPowerLossKeepsWhatRestsOnTheNamesOfAKilledProcess(t *testing.T) {
 				t.Errorf("the writer of %s was killed after %d steps: %v", keys.first, steps, err)
 			}
 		}
+	}
+}
+
+func TestDirOpensOnAReadOnlyImage(t *testing.T) {
+	disk := vfs.NewMem()
+	if err := openDir(t, disk, "schemas").Put(t.Context(), "a.avsc", []byte("x")); err != nil {
+		t.Fatal(err)
+	}
+	image := vfstest.Wrap(disk, func(op vfstest.Op, _ string) error {
+		if op == vfstest.Open {
+			return nil
+		}
+		return syscall.EINVAL
+	})
+	if _, err := openDir(t, image, "schemas").Get(t.Context(), "a.avsc", 1); err != nil {
+		t.Fatal(err)
 	}
 }
 
